@@ -1,0 +1,3 @@
+from goso_bench.cli import main
+
+main()

@@ -1,0 +1,121 @@
+"""Where a photograph's bytes come from, given its path below the data root."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import msgspec
+
+from goso_bench.data.archives import ZIP_ERRORS
+from goso_bench.errors import GosoError, some_of
+from goso_bench.parallel import thread_map
+from goso_bench.progress import Progress
+
+MAX_IMAGE_BYTES = 512 << 20
+_DOWNLOAD_THREADS = 16
+
+
+def clean_path(file_name: str) -> str:
+    """The name with forward slashes. One that could leave the root is refused."""
+    path = file_name.replace("\\", "/")
+    if path.startswith("/") or (":" in path and PureWindowsPath(path).drive) or ".." in path.split("/"):
+        raise GosoError(
+            f"The image path {file_name!r} leaves the data root. Make it relative to the root, without '..'."
+        )
+    return path
+
+
+class Folder(msgspec.Struct, frozen=True, tag=True):
+    """A root with `val2017/1.jpg` as a file, or as a member of `val2017.zip`."""
+
+    root: str
+
+    def read(self, path: str) -> bytes:
+        found = self._find(path)
+        if found is None:
+            raise self._missing([path])
+        size = found.stat().st_size if isinstance(found, Path) else found.getinfo(path).file_size
+        if size > MAX_IMAGE_BYTES:
+            raise GosoError(f"The image {path} has {size:,} bytes; an image may have {MAX_IMAGE_BYTES:,} at most.")
+        try:
+            return found.read_bytes() if isinstance(found, Path) else found.read(path)
+        except ZIP_ERRORS as error:
+            raise GosoError(f"The image {path} is damaged in its zip ({error}). Download the zip again.") from None
+
+    def prepare(self, paths: Iterable[str]) -> None:
+        """Fail now, and not after hours, if an image is not there."""
+        if missing := self.absent(paths):
+            raise self._missing(missing)
+
+    def absent(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in dict.fromkeys(paths) if self._find(path) is None]
+
+    def _find(self, path: str) -> Path | zipfile.ZipFile | None:
+        file = Path(self.root, clean_path(path))
+        if file.is_file():
+            return file
+        zip_path = Path(self.root, PurePosixPath(path).parts[0] + ".zip")
+        if zip_path.is_file():
+            archive = _open_zip(zip_path, zip_path.stat().st_mtime_ns, os.getpid())
+            if path in archive.NameToInfo:
+                return archive
+        return None
+
+    def _missing(self, paths: Sequence[str]) -> GosoError:
+        return GosoError(
+            f"{len(paths):,} image(s) are missing under {self.root}: {some_of(paths, 3)}. "
+            "Give the folder that holds them with --root (--train-root for a custom training file)."
+        )
+
+
+class Download(msgspec.Struct, frozen=True, tag=True):
+    """The user's cache, where what no downloaded zip holds is fetched image by image from `base_url`."""
+
+    base_url: str
+
+    def read(self, path: str) -> bytes:
+        self.prepare([path])
+        return self._cache().read(path)
+
+    def prepare(self, paths: Iterable[str]) -> None:
+        from goso_bench.data.downloads import fetch_image
+
+        cache = self._cache()
+        missing = cache.absent(paths)
+        with Progress("Downloading images", len(missing)) as progress:
+            for _ in thread_map(
+                lambda path: fetch_image(self.base_url + path, Path(cache.root, path)), missing, _DOWNLOAD_THREADS
+            ):
+                progress.advance()
+
+    @staticmethod
+    def _cache() -> Folder:
+        from goso_bench.data.downloads import download_folder
+
+        return Folder(str(download_folder()))
+
+
+class Drawn(msgspec.Struct, frozen=True, tag=True):
+    """The toy benchmark, whose pictures follow from their names."""
+
+    def read(self, path: str) -> bytes:
+        from goso_bench.data.toy import draw
+
+        return draw(path)
+
+    def prepare(self, paths: Iterable[str]) -> None:
+        """Every name can be drawn."""
+
+
+ImageSource = Folder | Download | Drawn
+
+
+@lru_cache(maxsize=4)
+def _open_zip(path: Path, modified: int, process: int) -> zipfile.ZipFile:
+    """Keyed by process too, since forked workers would share one file position."""
+    try:
+        return zipfile.ZipFile(path)
+    except ZIP_ERRORS as error:
+        raise GosoError(f"{path} is damaged or incomplete ({error}). Download it again.") from None

@@ -1,0 +1,50 @@
+"""The ways to score."""
+
+from typing import Any, get_args
+
+from goso_bench.errors import check_choice
+from goso_bench.files import StrPath
+from goso_bench.scoring.embeddings import feed_cosines
+from goso_bench.scoring.matrices import as_matrix, ids_of_rows
+from goso_bench.scoring.predictions import Predictions
+from goso_bench.scoring.ranking import Negatives
+from goso_bench.scoring.result import Missing, Result
+from goso_bench.scoring.scorer import Scorer
+from goso_bench.scoring.sources import is_table
+from goso_bench.splits.rules import QuerySet
+from goso_bench.splits.split import Split
+
+
+def score(
+    split: Split | StrPath,
+    predictions: Any,
+    *,
+    queries: QuerySet | None = None,
+    negatives: Negatives = "judged",
+    missing: Missing = "error",
+) -> Result:
+    """Score a queries × gallery array or tensor, a wide or long table, or a file or folder of one."""
+    check_choice("missing", missing, get_args(Missing))
+    opened = split if isinstance(split, Split) else Split(split)
+    if is_table(predictions):
+        predictions = Predictions(predictions)
+    if isinstance(predictions, Predictions):
+        scorer = predictions.feed(lambda: Scorer(opened, queries, negatives), missing)
+        return scorer.result(predictions.description, missing)
+    scorer, matrix = Scorer(opened, queries, negatives), as_matrix(predictions, "Scores")
+    scorer.add(ids_of_rows(opened, len(matrix), queries), matrix)
+    return scorer.result(missing=missing)
+
+
+def score_embeddings(
+    split: Split | StrPath,
+    query_embeddings: Any,
+    gallery_embeddings: Any,
+    *,
+    queries: QuerySet | None = None,
+    negatives: Negatives = "judged",
+) -> Result:
+    """Score by cosine. Each side is a matrix in the split's order, or a table or file with ids and `embedding`."""
+    scorer = Scorer(split if isinstance(split, Split) else Split(split), queries, negatives)
+    feed_cosines(scorer, query_embeddings, gallery_embeddings)
+    return scorer.result()

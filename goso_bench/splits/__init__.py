@@ -1,0 +1,1 @@
+"""The protocol's rules, and the split folder on disk."""

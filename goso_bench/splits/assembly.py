@@ -1,0 +1,58 @@
+"""Pairing each table of a split with the images that it embeds."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from goso_bench.arrays import to_arrow
+from goso_bench.data.image_sources import Download
+from goso_bench.splits import tables
+from goso_bench.splits.benchmarks import Reading, Side
+from goso_bench.splits.content import GroundTruth, Labelled, TrainingTruth
+from goso_bench.splits.images import CutCrops, Images, Photographs
+from goso_bench.splits.labelling import crop_masks
+
+
+class Content(NamedTuple):
+    table: pa.Table
+    images: Images | None = None
+
+
+def test_tables(side: Side, truth: GroundTruth, reading: Reading, embedded: bool) -> dict[tables.TableName, Content]:
+    gallery, queries = _gallery_and_crops(side, truth, reading, embedded)
+    objects, file_rows = side.part.objects(truth.classes)
+    boxes = tables.objects_column(objects, side.part.file.box_crowds[file_rows], truth)
+    small = truth.rows_of("small")
+    return {
+        tables.SMALL_QUERIES: Content(
+            queries.table.take(to_arrow(small)), queries.images and queries.images.subset(small)
+        ),
+        tables.LARGE_QUERIES: queries,
+        tables.GALLERY: Content(gallery.table.append_column("objects", boxes), gallery.images),
+        tables.CLASSES: Content(tables.classes_table(truth)),
+    }
+
+
+def training_tables(
+    side: Side, truth: TrainingTruth, reading: Reading, embedded: bool
+) -> dict[tables.TableName, Content]:
+    gallery, crops = _gallery_and_crops(side, truth, reading, embedded)
+    return {tables.TRAIN_QUERIES: crops, tables.TRAIN_GALLERY: gallery}
+
+
+def _gallery_and_crops(side: Side, truth: Labelled, reading: Reading, embedded: bool) -> tuple[Content, Content]:
+    part = side.part
+    paths, sizes = [part.file.paths[row] for row in part.image_rows.tolist()], part.file.sizes[part.image_rows]
+    masks = crop_masks(part, truth) if reading.with_masks else None
+    gallery, crops = tables.gallery_table(truth, paths, sizes), tables.crops_table(truth, masks)
+    if not embedded:
+        return Content(gallery), Content(crops)
+    if isinstance(side.source, Download) and side.image_archive:
+        from goso_bench.data.downloads import fetch_archive
+
+        fetch_archive(side.image_archive)
+    photographs = Photographs(truth.image_ids, paths, sizes, side.source, reading.exif)
+    photographs.prepare()
+    cut = CutCrops(np.arange(len(crops)), photographs, truth.crops.images, truth.crops.boxes, masks)
+    return Content(gallery, photographs), Content(crops, cut)

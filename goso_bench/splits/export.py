@@ -1,0 +1,62 @@
+"""Writing tables so that Hugging Face `datasets` opens them."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from goso_bench.data.pixels import encode_losslessly
+from goso_bench.parallel import thread_map
+from goso_bench.progress import Progress
+from goso_bench.splits.images import Images, Photographs
+
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+# A row group is the least that can be read, so one of a few megabytes keeps random access cheap.
+_PHOTOGRAPHS_PER_GROUP, _CROPS_PER_GROUP = 16, 64
+
+
+def write_table(path: Path, table: pa.Table, images: Images | None) -> str:
+    """Write `table`, with an `image` column if there are `images`, and return the file's SHA-256."""
+    path.parent.mkdir(exist_ok=True)
+    if images is None:
+        pq.write_table(table, path)
+    else:
+        _write_with_images(path, table, images)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_with_images(path: Path, table: pa.Table, images: Images) -> None:
+    schema = table.schema.append(pa.field("image", _IMAGE))
+    features = {field.name: _feature(field.type) for field in schema}
+    schema = schema.with_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    contents: Iterator[bytes]
+    if isinstance(images, Photographs):
+        contents, group_size = thread_map(images.checked_bytes, range(len(images))), _PHOTOGRAPHS_PER_GROUP
+    else:
+        contents = thread_map(lambda position: encode_losslessly(images[position]), range(len(images)))
+        group_size = _CROPS_PER_GROUP
+    with (
+        pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer,
+        Progress(f"Writing {path.parent.name}/{path.name}", len(table)) as progress,
+    ):
+        for start in range(0, len(table), group_size):
+            column = pa.array([{"bytes": content} for content in islice(contents, group_size)], _IMAGE)
+            writer.write_table(table.slice(start, group_size).append_column("image", column))
+            progress.advance(len(column))
+
+
+def _feature(arrow_type: pa.DataType) -> Any:
+    """The type as `datasets` serialises it. Importing `datasets` for this would take longer than a whole build."""
+    if arrow_type == _IMAGE:
+        return {"_type": "Image"}
+    if pa.types.is_list(arrow_type):
+        return [_feature(arrow_type.value_type)]
+    if pa.types.is_struct(arrow_type):
+        return {field.name: _feature(field.type) for field in arrow_type}
+    return {"dtype": str(arrow_type), "_type": "Value"}

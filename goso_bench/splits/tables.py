@@ -1,0 +1,157 @@
+"""A split's content as Arrow tables, and back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from goso_bench.arrays import Bools, IdIndex, Ints, from_lists, to_arrow, to_lists, to_numpy
+from goso_bench.errors import GosoError
+from goso_bench.splits import rules
+from goso_bench.splits.content import Classes, Crops, GroundTruth, Labelled, TrainingTruth
+
+# Each table's config and split, as `datasets` calls them.
+TableName = tuple[str, str]
+SMALL_QUERIES, LARGE_QUERIES = ("queries", "small"), ("queries", "large")
+GALLERY, CLASSES = ("gallery", "test"), ("classes", "test")
+TRAIN_QUERIES, TRAIN_GALLERY = ("train_queries", "train"), ("train_gallery", "train")
+ALL_TABLES = (SMALL_QUERIES, LARGE_QUERIES, GALLERY, CLASSES, TRAIN_QUERIES, TRAIN_GALLERY)
+
+_CROP_COLUMNS = ["category_id", "source_image_id", "box"]
+_LABEL_COLUMNS = ["image_id", "positive_category_ids", "negative_category_ids"]
+
+
+def file_name(table: TableName) -> str:
+    return "{}/{}.parquet".format(*table)
+
+
+def classes_table(truth: GroundTruth) -> pa.Table:
+    def counts(query_set: rules.QuerySet) -> pa.Array:
+        return to_arrow(np.bincount(truth.crops.classes[truth.rows_of(query_set)], minlength=len(truth.classes)))
+
+    return pa.table(
+        {
+            "category_id": to_arrow(truth.classes.ids),
+            "category": pa.array(truth.classes.names, pa.string()),
+            "known": to_arrow(truth.classes.known),
+            "positive_images": to_arrow(truth.positive_counts),
+            "negative_images": to_arrow(truth.negative_counts),
+            "small_queries": counts("small"),
+            "large_queries": counts("large"),
+        }
+    )
+
+
+def crops_table(truth: Labelled, masks: Sequence[str] | None) -> pa.Table:
+    crops, class_rows = truth.crops, to_arrow(truth.crops.classes)
+    columns = {
+        **({"query_id": to_arrow(truth.query_ids)} if isinstance(truth, GroundTruth) else {}),
+        "category_id": to_arrow(truth.classes.ids[crops.classes]),
+        "category": pa.array(truth.classes.names, pa.string()).take(class_rows),
+        "known": to_arrow(truth.classes.known[crops.classes]),
+        "size": pa.array(rules.SIZES).take(to_arrow(crops.sizes)),
+        "source_image_id": to_arrow(truth.image_ids[crops.images]),
+        "box": to_lists(crops.boxes.ravel(), np.full(len(crops), 4)),
+    }
+    if isinstance(truth, TrainingTruth):
+        columns["contains_unknown"] = to_arrow(truth.contains_unknown[crops.images])
+    if masks is not None:
+        columns["mask"] = pa.array(masks, pa.string())
+    return pa.table(columns)
+
+
+def gallery_table(truth: Labelled, paths: Sequence[str], sizes: Ints) -> pa.Table:
+    by_image = np.ascontiguousarray(truth.labels.T)
+
+    def class_ids(chosen: Bools) -> pa.Array:
+        return to_lists(np.broadcast_to(truth.classes.ids, chosen.shape)[chosen], chosen.sum(axis=1))
+
+    positive = by_image >= rules.CROWD_ONLY
+    columns = {
+        "image_id": to_arrow(truth.image_ids),
+        "file_name": pa.array(paths, pa.string()),
+        "width": to_arrow(sizes[:, 0]),
+        "height": to_arrow(sizes[:, 1]),
+        "positive_category_ids": class_ids(positive),
+        "negative_category_ids": class_ids(by_image == rules.NEGATIVE),
+    }
+    if isinstance(truth, TrainingTruth):
+        columns["contains_unknown"] = to_arrow(truth.contains_unknown)
+    else:
+        names = pa.array(["crowd", *rules.SIZES]).take(to_arrow(by_image[positive] - rules.CROWD_ONLY))
+        columns["positive_sizes"] = pa.ListArray.from_arrays(columns["positive_category_ids"].offsets, names)
+    return pa.table(columns)
+
+
+def objects_column(objects: Crops, crowds: Bools, truth: Labelled) -> pa.Array:
+    """Every annotated box of each gallery image, for people who look at results."""
+    order = np.lexsort((crowds, *objects.boxes.T[::-1], objects.classes, objects.images))
+    ordered = objects.subset(order)
+    fields = pa.StructArray.from_arrays(
+        [
+            to_arrow(truth.classes.ids[ordered.classes]),
+            to_lists(ordered.boxes.ravel(), np.full(len(ordered), 4)),
+            to_arrow(crowds[order]),
+        ],
+        ["category_id", "box", "crowd"],
+    )
+    offsets = np.searchsorted(ordered.images, np.arange(len(truth.image_ids) + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(to_arrow(offsets), fields)
+
+
+def read_columns(folder: Path, table: TableName, columns: Sequence[str]) -> pa.Table:
+    """Those of `columns` that the table has."""
+    path = folder / file_name(table)
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read(columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise GosoError(f"{path} is missing or damaged ({error}). Build the split again.") from None
+
+
+def read_ground_truth(folder: Path) -> GroundTruth:
+    classes = _read_classes(folder)
+    gallery = read_columns(folder, GALLERY, [*_LABEL_COLUMNS, "positive_sizes"])
+    sizes = gallery["positive_sizes"].combine_chunks().flatten().dictionary_encode()
+    code_of = {"crowd": rules.CROWD_ONLY} | {name: rules.POSITIVE + row for row, name in enumerate(rules.SIZES)}
+    codes = np.array([code_of[name] for name in sizes.dictionary.to_pylist()], np.uint8)[to_numpy(sizes.indices)]
+    image_ids = to_numpy(gallery["image_id"])
+    queries = read_columns(folder, LARGE_QUERIES, ["query_id", *_CROP_COLUMNS])
+    query_ids = to_numpy(queries["query_id"])
+    small_ids = to_numpy(read_columns(folder, SMALL_QUERIES, ["query_id"])["query_id"])
+    labels, crops = _labels(gallery, classes, codes), _crops(queries, classes, image_ids)
+    return GroundTruth(classes, image_ids, labels, crops, query_ids, IdIndex(small_ids).find(query_ids) >= 0)
+
+
+def read_training_truth(folder: Path) -> TrainingTruth:
+    classes = _read_classes(folder)
+    known = classes.subset(classes.known)
+    gallery = read_columns(folder, TRAIN_GALLERY, [*_LABEL_COLUMNS, "contains_unknown"])
+    image_ids = to_numpy(gallery["image_id"])
+    crops = _crops(read_columns(folder, TRAIN_QUERIES, _CROP_COLUMNS), known, image_ids)
+    labels = _labels(gallery, known, rules.CROWD_ONLY)
+    return TrainingTruth(known, image_ids, labels, crops, to_numpy(gallery["contains_unknown"]))
+
+
+def _read_classes(folder: Path) -> Classes:
+    table = read_columns(folder, CLASSES, ["category_id", "category", "known"])
+    return Classes(to_numpy(table["category_id"]), table["category"].to_pylist(), to_numpy(table["known"]))
+
+
+def _labels(gallery: pa.Table, classes: Classes, positive_codes: Ints | int) -> NDArray[np.uint8]:
+    labels, index = np.full((len(classes), len(gallery)), rules.UNJUDGED, np.uint8), IdIndex(classes.ids)
+    for column, codes in (("negative_category_ids", rules.NEGATIVE), ("positive_category_ids", positive_codes)):
+        images, class_ids = from_lists(gallery[column])
+        labels[index.find(class_ids), images] = codes
+    return labels
+
+
+def _crops(table: pa.Table, classes: Classes, image_ids: Ints) -> Crops:
+    return Crops(
+        IdIndex(classes.ids).find(to_numpy(table["category_id"])),
+        IdIndex(image_ids).find(to_numpy(table["source_image_id"])),
+        from_lists(table["box"])[1].reshape(-1, 4),
+    )

@@ -1,0 +1,1 @@
+"""The benchmarks' definitions, installed as `goso_definitions`."""
