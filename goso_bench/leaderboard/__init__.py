@@ -1,0 +1,1 @@
+"""Entries, boards and comparisons."""
