@@ -1,0 +1,47 @@
+"""How figures and declarations read, on the page and in tables alike."""
+
+from goso_bench.leaderboard.boards import Board, Row
+
+UNDECLARED = "undeclared"
+SCALES = {"imagenet-1k": "ImageNet-1k", "larger": "larger", "none": "none", None: UNDECLARED}
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}"
+
+
+def points(difference: float, decimals: int = 1) -> str:
+    return f"{100 * difference:+.{decimals}f}"
+
+
+def probability(p_value: float | None) -> str:
+    return "n/a" if p_value is None else f"{p_value:.4f}"
+
+
+def officialness(official: bool) -> str:
+    return "official" if official else "NOT OFFICIAL"
+
+
+def rules(board: Board) -> str:
+    return (
+        f"{board.queries:,} queries ({board.query_set} set), {board.gallery_images:,} gallery images, "
+        f"{board.negatives} negatives, fingerprint {board.fingerprint[:12]}"
+    )
+
+
+def overlap(row: Row) -> str | None:
+    seen = row.description.gallery_images_seen_in_training
+    return f"trained on {seen:,} gallery images" if seen else None
+
+
+def caveats(row: Row) -> list[str]:
+    """What else a reader must know before comparing this row with another."""
+    declared = row.description
+    applying = {
+        f"re-ranks top {declared.rerank_top_k}": declared.rerank_top_k,
+        "uses other gallery images": declared.uses_other_gallery_images,
+        "uses other queries": declared.uses_other_queries,
+        "uses class names": declared.uses_class_names,
+        "absent pairs ranked last": any(run.absent_pairs for run in row.runs),
+    }
+    return [text for text, applies in applying.items() if applies]
