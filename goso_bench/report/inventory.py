@@ -13,7 +13,7 @@ from goso_bench.splits.split import Split
 from goso_bench.text_output import aligned, printable
 
 FORMAT_VERSION = 1
-_SHORT_CLASSES_PRINTED = 30
+_SHORT_CLASSES_PRINTED = 20
 
 
 class ClassCounts(msgspec.Struct, frozen=True):
@@ -72,7 +72,7 @@ class Inventory(msgspec.Struct, frozen=True):
             "Labels": "{positive:,} positive, {negative:,} negative and {unjudged:,} unjudged".format(**self.pairs)
             + " pairs of an image and a class",
             "Training": training,
-            "Built with": f"--seed {self.seed} --crop {self.crop} --images {self.embedded_images}",
+            "Settings": f"seed {self.seed}, {self.crop} crops, embedded images: {self.embedded_images}",
         }
 
     def text(self, per_class: bool = False) -> str:
@@ -160,7 +160,7 @@ def _shortfall(queries: int, positives: int, negatives: int) -> str | None:
     if not negatives:
         return "no negative image"
     if queries < rules.QUERIES_PER_CLASS["large"]:
-        return f"{'no more' if queries else 'no'} boxes of {rules.MIN_CROP_SIDE}×{rules.MIN_CROP_SIDE} or larger"
+        return f"{'few' if queries else 'no'} boxes of at least {rules.MIN_CROP_SIDE}×{rules.MIN_CROP_SIDE}"
     return None
 
 

@@ -19,10 +19,13 @@ def data_address(media_type: str, content: bytes) -> str:
 
 def check_destination(out: StrPath) -> None:
     """A page replaces only an earlier page."""
-    if Path(out).exists():
+    if not Path(out).exists():
+        return
+    if Path(out).is_file():
         with Path(out).open("rb") as file:
-            if file.read(len(_OPENING)) not in (_OPENING, b""):
-                raise GosoError(f"{out} exists and is no page that goso-bench wrote. Remove it, or give another --out.")
+            if file.read(len(_OPENING)) in (_OPENING, b""):
+                return
+    raise GosoError(f"{out} exists and is no page that `report` or `inspect` wrote. Give another --out.")
 
 
 def check_count(option: str, value: int, most: int) -> None:

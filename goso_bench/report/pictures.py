@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _PHOTOGRAPH_SIDE = 384
 _CROP_SIDE = 160
-_LOSSLESS_AREA = 48**2  # JPEG's blocks would hide what a method saw of a tiny crop.
+_LOSSLESS_AREA = 64**2  # JPEG's blocks would hide what a method saw of a tiny crop.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def gather_pictures(split: Split, columns: Iterable[int], query_ids: list[int], 
                 _thumbnails(split.gallery().subset(np.array(wanted, int)), _PHOTOGRAPH_SIDE),
                 _thumbnails(split.queries().subset(np.sort(split.query_rows(query_ids))), _CROP_SIDE),
             )
-        except GosoError as error:
+        except (GosoError, OSError) as error:
             logger.warning("The page has no pictures. %s", printable(str(error)))
             unreadable = True
     licensed = bool(photographs) and split.manifest.benchmark != "toy"

@@ -97,7 +97,7 @@ def _size_bars(groups: Mapping[str, GroupFigures | None], metric: str, x_label: 
         low, high = 100 * np.array(getattr(figures.interval, metric)) if figures.interval else (value, value)
         axes.bar(place, value, 0.6, color=_BAR)
         axes.vlines(place, low, high, _INK)
-        axes.hlines(chance, place - 0.38, place + 0.38, _INK, "dashed", label=None if highest else "chance", lw=1)
+        axes.hlines(chance, place - 0.38, place + 0.38, _INK, "dashed", label="" if highest else "chance", lw=1)
         top = max(value, high, chance)
         axes.annotate(f"{value:.1f}", (place, top), (0, 4), textcoords="offset points", ha="center", weight="bold")
         highest = max(highest, top)
@@ -130,29 +130,31 @@ def _class_scatter(result: Result) -> Axes:
     points = 100 * np.array([(row.all.chance.map, row.all.map) for row in result.per_class])
     is_known = np.array([row.known for row in result.per_class])
     for known, (kind, colour) in _KINDS.items():
-        if (is_known == known).any():
-            axes.scatter(*points[is_known == known].T, 24, colour, label=kind, alpha=0.8, linewidths=0)
+        if len(of_kind := points[is_known == known]):
+            axes.scatter(of_kind[:, 0], of_kind[:, 1], 24, colour, label=kind, alpha=0.8, linewidths=0)
     chance = np.geomspace(points[:, 0].min() / 1.2, min(100, points[:, 0].max() * 1.2))
     axes.plot(chance, chance, color=_INK, ls="dashed", lw=1, label="chance")
-    axes.set(xscale="log", xlim=chance[[0, -1]], ylim=(0, min(104, 1.12 * points.max())))
+    axes.set(xscale="log", xlim=chance[[0, -1]], ylim=(0, min(112, 1.15 * points.max())))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if chance[-1] > 10 * chance[0] else "all"))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
 
-    # Name the classes furthest from chance, wherever there is room.
+    # Name the best class and those furthest from chance, wherever there is room.
     places = axes.transLimits.transform(axes.transScale.transform(points))
     named: list[int] = []
-    for row in np.argsort(-abs(points[:, 1] - points[:, 0]), kind="stable")[:_NAMED_CLASSES].tolist():
-        if not (abs(places[named] - places[row]) < (0.3, 0.06)).all(axis=1).any():
-            name, on_left = printable(result.per_class[row].category), places[row, 0] > 0.7
+    furthest = np.argsort(-abs(points[:, 1] - points[:, 0]), kind="stable")[:_NAMED_CLASSES].tolist()
+    for row in [int(points[:, 1].argmax()), *furthest]:
+        if not (abs(places[named] - places[row]) < (0.25, 0.07)).all(axis=1).any():
+            name, on_left = printable(result.per_class[row].category), places[row, 0] > 0.3
             axes.annotate(
                 name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…",
                 tuple(points[row]),
-                (-5 if on_left else 5, 2),
+                (-8 if on_left else 8, 8),
                 textcoords="offset points",
                 ha="right" if on_left else "left",
                 size=8,
                 in_layout=False,
+                arrowprops={"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "relpos": (int(on_left), 0)},
             )
             named.append(row)
     _legend(axes)
