@@ -1,5 +1,6 @@
 """Array types, and crossings between Arrow and NumPy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,24 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return np.from_dlpack(column)
 
 
-def to_arrow(values: NDArray[Any]) -> pa.Array:
-    """Wrap a flat numeric or boolean array, again without pandas."""
+def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
+    """Wrap a flat numeric or boolean array, again without pandas. It is null where `valid` is false."""
     if values.dtype == bool:
-        return to_arrow(values.view(np.uint8)).cast(pa.bool_())
+        return to_arrow(values.view(np.uint8), valid).cast(pa.bool_())
     buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bitmap, buffer])
+
+
+def to_binary(values: Sequence[bytes]) -> pa.Array:
+    """`pa.array` on a Python list imports pandas too."""
+    offsets = np.cumsum([0, *map(len, values)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers).cast(pa.binary())
+
+
+def to_strings(values: Sequence[str]) -> pa.Array:
+    return to_binary([value.encode() for value in values]).view(pa.string())
 
 
 def to_lists(values: NDArray[Any], lengths: Ints) -> pa.Array:

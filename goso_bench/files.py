@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from goso_bench.errors import GosoError
+
 StrPath = str | os.PathLike[str]
 
 
@@ -12,6 +14,10 @@ StrPath = str | os.PathLike[str]
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` only if the block ends well."""
     target = Path(path)
+    if target.exists() and not target.is_file():  # Renaming would destroy a pipe or a device.
+        raise GosoError(f"{target} exists and is not a regular file. Write to another path.")
+    if target.is_symlink():
+        target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:

@@ -34,10 +34,16 @@ def _settle(target: Path, fresh: Path, earlier: Path, ours: Collection[str]) -> 
     if earlier.exists() and not target.exists():
         earlier.rename(target)
     if earlier.exists():
-        for path in list(earlier.rglob("*")):
-            relative = path.relative_to(earlier)
-            if (path.is_symlink() or not path.is_dir()) and relative.as_posix() not in ours:
-                (target / relative).parent.mkdir(parents=True, exist_ok=True)
-                path.rename(target / relative)
+        _move_users_files(earlier, target, {earlier / name for name in ours})
         shutil.rmtree(earlier)
     shutil.rmtree(fresh, ignore_errors=True)
+
+
+def _move_users_files(source: Path, target: Path, ours: set[Path]) -> None:
+    """The user's own folders move whole: a `.git` breaks without its empty ones."""
+    for path in set(source.iterdir()) - ours:
+        if not any(path in file.parents for file in ours):
+            target.mkdir(parents=True, exist_ok=True)
+            path.rename(target / path.name)
+        elif path.is_dir() and not path.is_symlink():
+            _move_users_files(path, target / path.name, ours)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from goso_bench.errors import GosoError
+from goso_bench.text_output import printable
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -42,7 +43,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except GosoError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
         except BrokenPipeError:
             raise
         except OSError as error:

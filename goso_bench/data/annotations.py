@@ -14,6 +14,8 @@ from goso_bench.arrays import Bools, Floats, IdIndex, Ints
 from goso_bench.data.image_sources import clean_path
 from goso_bench.errors import GosoError, some_of
 
+MAX_IMAGE_SIDE = 1_000_000
+
 
 class Category(msgspec.Struct, gc=False):
     id: int
@@ -109,6 +111,11 @@ def _to_arrays(
         _positions(category_ids, negative_ids, f"{name} has neg_category_ids with category")
         negatives = np.repeat(np.arange(len(images)), [len(ids) for ids in lists]), negative_ids
 
+    sizes = np.array([(image.width or 0, image.height or 0) for image in images], np.int64)
+    if len(huge := image_ids[(sizes > MAX_IMAGE_SIDE).any(axis=1)]):
+        raise GosoError(
+            f"{name}: image {some_of(huge)} has a side above {MAX_IMAGE_SIDE:,} pixels. Correct its record."
+        )
     paths = [path_of(image) for image in images]
     if not all(paths):
         nameless = (image.id for image, path in zip(images, paths, strict=True) if not path)
@@ -118,7 +125,7 @@ def _to_arrays(
         categories=categories,
         image_ids=image_ids,
         paths=[clean_path(path) for path in paths if path],
-        sizes=np.array([(image.width or 0, image.height or 0) for image in images], np.int64),
+        sizes=sizes,
         box_images=_positions(image_ids, _column(records, "image_id"), f"{name} has annotations of image"),
         box_category_ids=box_category_ids,
         boxes=boxes.reshape(-1, 4),
@@ -144,5 +151,6 @@ def _unique_ids(ascending_records: Sequence[Any], kind: str, name: str) -> Ints:
 def _positions(ids: Ints, wanted: Ints, complaint: str) -> Ints:
     positions = IdIndex(ids).find(wanted)
     if (positions < 0).any():
-        raise GosoError(f"{complaint} {some_of(np.unique(wanted[positions < 0]))}, which it does not list.")
+        unlisted = some_of(np.unique(wanted[positions < 0]))
+        raise GosoError(f"{complaint} {unlisted}, which it does not list. Add its record, or remove what refers to it.")
     return positions

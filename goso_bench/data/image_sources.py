@@ -4,7 +4,7 @@ import os
 import zipfile
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 
@@ -56,7 +56,7 @@ class Folder(msgspec.Struct, frozen=True, tag=True):
         file = Path(self.root, clean_path(path))
         if file.is_file():
             return file
-        zip_path = Path(self.root, PurePosixPath(path).parts[0] + ".zip")
+        zip_path = Path(self.root, path.partition("/")[0] + ".zip")
         if zip_path.is_file():
             archive = _open_zip(zip_path, zip_path.stat().st_mtime_ns, os.getpid())
             if path in archive.NameToInfo:

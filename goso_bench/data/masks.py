@@ -11,6 +11,9 @@ from pycocotools import mask as coco_mask
 
 from goso_bench.errors import GosoError
 
+# In image sides. pycocotools walks every pixel of an outline, and crashes on an absurd one.
+_POLYGON_REACH = 10
+
 
 class _RunLengths(msgspec.Struct):
     size: tuple[int, int]
@@ -30,15 +33,31 @@ def encode_mask(segmentations: Sequence[msgspec.Raw], width: int, height: int, o
             raise GosoError(f"The segmentation of {owner} is neither polygons nor run lengths: {error}.") from None
         if isinstance(segmentation, _RunLengths):
             counts = segmentation.counts
-            if segmentation.size != (height, width) or (isinstance(counts, list) and sum(counts) != height * width):
+            runs = counts if isinstance(counts, list) else _uncompressed(counts)
+            if segmentation.size != (height, width) or sum(runs) != height * width or min(runs) < 0:
                 raise GosoError(f"The mask of {owner} does not cover its {width}×{height} image. Export it again.")
-            lengths = {"size": [height, width], "counts": counts}
-            parts.append(coco_mask.frPyObjects(lengths, height, width) if isinstance(counts, list) else lengths)
+            parts.append(coco_mask.frPyObjects({"size": [height, width], "counts": runs}, height, width))
         elif polygons := [polygon for polygon in segmentation or [] if len(polygon) >= 6]:
+            if max(max(map(abs, polygon)) for polygon in polygons) > _POLYGON_REACH * max(width, height):
+                raise GosoError(f"The polygon of {owner} lies far outside its image. Export it again.")
             parts += coco_mask.frPyObjects(polygons, height, width)
     if not parts:
         raise GosoError(f"--crop mask needs a segmentation for {owner}, and the file has none. Use --crop box.")
     return str(coco_mask.merge(parts)["counts"].decode())
+
+
+def _uncompressed(counts: str) -> list[int]:
+    """pycocotools trusts compressed run lengths, and reads beyond its buffers if they are damaged."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in counts:
+        code = ord(character) - 48  # five bits, low ones first; 0x20 says that more follow
+        value, shift = value | (code & 0x1F) << shift, shift + 5
+        if not code & 0x20:
+            value -= (1 << shift) if code & 0x10 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
 
 
 def crop_with_mask(image: Image.Image, box: tuple[int, int, int, int], mask: str) -> Image.Image:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from goso_bench.errors import GosoError
 
@@ -14,20 +14,32 @@ Size = tuple[int, int]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _QUARTER_TURNS = (5, 6, 7, 8)
+# What each EXIF orientation asks of a viewer.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def decode(content: bytes, name: str, size: Size | None = None, exif: ExifRule | None = "ignore") -> Image.Image:
     """RGB pixels of the recorded `size`, which tells whether an EXIF rotation applies. Where it cannot, `exif` does."""
     with _opened(content, name) as image:
-        if _needs_turning(image, name, size, exif):
-            ImageOps.exif_transpose(image, in_place=True)
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+            image = _as_stored(image, orientation)
+            if _needs_turning(image, orientation, name, size, exif):
+                image = image.transpose(_TURNS[orientation])
         if size and image.size != size:
             raise GosoError(
                 f"The image {name} is {image.width}×{image.height}, but its record says {size[0]}×{size[1]}, "
                 "so its boxes would miss their objects. Use the image that was annotated, or correct the record."
             )
         image.load()
-        if image.mode.startswith("I;16"):  # Pillow would clip these to white.
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit greys to white.
             image = image.convert("I").point(lambda value: value / 256)
         return image if image.mode == "RGB" else image.convert("RGB")
 
@@ -44,10 +56,16 @@ def encode_losslessly(image: Image.Image) -> bytes:
     return content.getvalue()
 
 
-def _needs_turning(image: Image.Image, name: str, size: Size | None, exif: ExifRule | None) -> bool:
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    if orientation not in range(2, 9):
-        return False
+def _as_stored(image: Image.Image, orientation: int) -> Image.Image:
+    """Without the tag, which would make a model's own preprocessing turn the image again."""
+    # Pillow turns a TIFF as it loads it.
+    undo = _TURNS[{6: 8, 8: 6}.get(orientation, orientation)]
+    stored = image.transpose(undo) if image.format == "TIFF" else image.copy()
+    stored.info = {}
+    return stored
+
+
+def _needs_turning(image: Image.Image, orientation: int, name: str, size: Size | None, exif: ExifRule | None) -> bool:
     if size and orientation in _QUARTER_TURNS and size[0] != size[1]:
         return image.size != size
     if exif is None:

@@ -30,10 +30,10 @@ def score(
         predictions = Predictions(predictions)
     if isinstance(predictions, Predictions):
         scorer = predictions.feed(lambda: Scorer(opened, queries, negatives), missing)
-        return scorer.result(predictions.description, missing)
+        return scorer.result(predictions.description)
     scorer, matrix = Scorer(opened, queries, negatives), as_matrix(predictions, "Scores")
     scorer.add(ids_of_rows(opened, len(matrix), queries), matrix)
-    return scorer.result(missing=missing)
+    return scorer.result()
 
 
 def score_embeddings(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from goso_bench.arrays import Bools, Floats, Ints, to_arrow
+from goso_bench.arrays import Bools, Floats, Ints, to_arrow, to_strings
 from goso_bench.scoring.metrics import METRICS, chance_metrics
 from goso_bench.scoring.ranking import TARGETS
 from goso_bench.scoring.result import ClassFigures, Figures, Metrics
@@ -46,9 +46,9 @@ class QueryMetrics:
         columns = {
             "query_id": to_arrow(self.query_ids),
             "category_id": to_arrow(self.classes.ids[class_rows]),
-            "category": pa.array(self.classes.names, pa.string()).take(to_arrow(class_rows)),
+            "category": to_strings(self.classes.names).take(to_arrow(class_rows)),
             "known": to_arrow(self.classes.known[class_rows]),
-            "size": pa.array(SIZES).take(to_arrow(self.crops.sizes)),
+            "size": to_strings(SIZES).take(to_arrow(self.crops.sizes)),
             "source_image_id": to_arrow(self.source_image_ids),
             "positives": to_arrow(self.positive_counts[:, 0]),
             "negatives": to_arrow(self.negative_counts),
@@ -56,7 +56,7 @@ class QueryMetrics:
         for target, target_name in enumerate(TARGETS):
             for column, metric in enumerate(METRICS):
                 name = f"{metric}_{target_name}_targets" if target else metric
-                columns[name] = pa.array(self.values[:, target, column], from_pandas=True)
+                columns[name] = to_arrow(self.values[:, target, column], self.positive_counts[:, target] > 0)
         return pa.table(columns)
 
     def _by_class(self, target: int, chosen: Bools) -> dict[int, Figures]:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from goso_bench.arrays import Floats, Ints, to_numpy
+from goso_bench.arrays import Floats, Ints, to_arrow, to_numpy
 from goso_bench.errors import GosoError, some_of
 
 
 def plain_name(header: str) -> str:
     """`Query ID` and `query_id` are one column."""
-    return "_".join(header.replace("-", " ").casefold().split())
+    return "_".join(header.replace("-", " ").replace('"', "").casefold().split())
 
 
 def find_columns(headers: Sequence[str], shapes: Sequence[Sequence[str]], origin: object) -> dict[str, str]:
@@ -34,8 +35,8 @@ def id_values(column: pa.Array, name: str) -> Ints:
         raise GosoError(f"{column.null_count:,} row(s) have no {name}. Fill it in, or remove them.")
     if column.type == pa.int64():
         return to_numpy(column)
-    column = _decoded(column)
     try:
+        column = _decoded(column)
         if pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
             raise pa.ArrowInvalid(f"its type is {column.type}")
         if _is_text(column.type):
@@ -44,7 +45,7 @@ def id_values(column: pa.Array, name: str) -> Ints:
             except pa.ArrowInvalid:  # as in "139.0"
                 column = column.cast(pa.decimal128(38, 18))
         if pa.types.is_floating(column.type):
-            exact_up_to = 2 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
+            exact_up_to = 2 ** (np.finfo(to_numpy(column).dtype).nmant + 1)
             if np.abs(to_numpy(column)).max(initial=0) > exact_up_to:
                 raise pa.ArrowInvalid(f"{column.type} has rounded them")
         return to_numpy(column.cast(pa.int64()))
@@ -67,7 +68,7 @@ def number_values(column: pa.Array, name: str) -> Floats:
             column = (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).cast(wanted)
     except pa.ArrowException as error:
         raise GosoError(f"The {name} column must hold numbers that a float64 keeps apart: {error}.") from None
-    return to_numpy(column.fill_null(np.nan) if column.null_count else column)
+    return _filled(column, np.nan)
 
 
 def list_rows(column: pa.Array, name: str) -> tuple[Ints, Floats]:
@@ -76,12 +77,20 @@ def list_rows(column: pa.Array, name: str) -> tuple[Ints, Floats]:
         column = column.storage
     if not hasattr(column, "value_lengths"):
         raise GosoError(f"The {name} column must hold a list of numbers in each row, not {column.type}.")
-    lengths = column.value_lengths()
-    return to_numpy(lengths.fill_null(0) if lengths.null_count else lengths), number_values(column.flatten(), name)
+    return _filled(column.value_lengths(), 0), number_values(column.flatten(), name)
+
+
+def _filled(column: pa.Array, value: float) -> NDArray[Any]:
+    if column.null_count:  # A Python scalar would make Arrow import pandas.
+        column = column.fill_null(to_arrow(np.array([value]))[0].cast(column.type))
+    return to_numpy(column)
 
 
 def _decoded(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if not pa.types.is_dictionary(column.type):
+        return column
+    values = column.dictionary  # Arrow cannot take from the string views of polars' categoricals.
+    return (values.cast(pa.large_string()) if _is_text(values.type) else values).take(column.indices)
 
 
 def _is_text(arrow_type: pa.DataType) -> bool:

@@ -12,6 +12,8 @@ from goso_bench.splits.split import Split
 
 def as_array(values: Any) -> Any:
     """A NumPy array from anything array-like, a torch tensor on any device included."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(row) for row in values]
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16.

@@ -80,7 +80,7 @@ class Result:
     official: bool
     query_set: QuerySet
     negatives: Negatives
-    missing: Missing
+    missing: Missing  # the rule that the predictions needed: "last" only if some pair was absent
     gallery_images: int
     judged_pairs: int
     absent_pairs: int

@@ -14,7 +14,7 @@ from goso_bench.scoring.description import Description
 from goso_bench.scoring.matrices import Answers, checked_block
 from goso_bench.scoring.metrics import METRICS
 from goso_bench.scoring.ranking import TARGETS, Negatives, Ranker
-from goso_bench.scoring.result import GroupFigures, Missing, Result, summarise_groups, summarise_target_sizes
+from goso_bench.scoring.result import GroupFigures, Result, summarise_groups, summarise_target_sizes
 from goso_bench.splits.rules import QuerySet
 from goso_bench.splits.split import Split
 
@@ -56,7 +56,7 @@ class Scorer:
             self._tied_pairs += measured.tied_pairs
             self._absent_pairs += measured.absent_pairs
 
-    def result(self, description: Description | None = None, missing: Missing = "error") -> Result:
+    def result(self, description: Description | None = None) -> Result:
         """Fails unless every query of the set has come."""
         split, truth = self.split, self.split.truth
         query_set = self.answers.complete_set()
@@ -81,7 +81,7 @@ class Scorer:
             official=split.official,
             query_set=query_set,
             negatives=self.negatives,
-            missing=missing,
+            missing="last" if self._absent_pairs else "error",
             gallery_images=len(split.gallery_ids),
             judged_pairs=judged_pairs,
             absent_pairs=self._absent_pairs,

@@ -63,9 +63,11 @@ def _shards(folder: Path) -> list[Path]:
 
 
 def _in_memory(given: Any, shapes: Shapes) -> Source:
+    if hasattr(given, "with_format") and (isinstance(given, Mapping) or not hasattr(given, "__len__")):
+        raise GosoError(f"A {type(given).__name__} is not one table. Load a single split of it, without streaming.")
     try:
         table = given.with_format("arrow")[:] if hasattr(given, "with_format") else pa.table(given)
-    except (pa.ArrowException, TypeError, ValueError) as error:
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise GosoError(f"The table cannot be read: {error}.") from None
     headers = find_columns(table.column_names, shapes, "The table")
     plain = table.select(list(headers.values())).rename_columns(list(headers))

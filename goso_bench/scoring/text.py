@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from goso_bench.arrays import to_arrow, to_numpy
 from goso_bench.errors import GosoError
 from goso_bench.scoring.columns import find_columns, plain_name
 from goso_bench.scoring.sources import Shapes, Source, reading
@@ -21,6 +23,7 @@ _MAX_LINES_ABOVE_HEADER = 50
 _BLOCK_BYTES = 1 << 22
 _SEPARATORS = ",\t;| "
 _TREC_FIELDS = {"query_id": 0, "image_id": 2, "score": 4}
+_TREC_WIDTH = 6
 _TREC_LINE = re.compile(r"\s*\d+\s+(Q0|q0|0)\s+\S+\s+\S+\s+\S+\s+\S+\s*")
 _GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
@@ -66,7 +69,7 @@ class _Layout:
                 self.path,
                 pyarrow.csv.ReadOptions(skip_rows=self.header_line + 1, column_names=every, block_size=_BLOCK_BYTES),
                 pyarrow.csv.ParseOptions(
-                    self.separator, newlines_in_values=True, invalid_row_handler=self._on_ragged_row
+                    delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._on_ragged_row
                 ),
                 pyarrow.csv.ConvertOptions(
                     include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string()), strings_can_be_null=True
@@ -116,14 +119,16 @@ def _read_trec(path: Path, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for batch in pyarrow.csv.open_csv(
             path,
             pyarrow.csv.ReadOptions(column_names=["line"], block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions("\x1f", quote_char=False),
+            pyarrow.csv.ParseOptions(delimiter="\x1f", quote_char=False),
             pyarrow.csv.ConvertOptions(column_types={"line": pa.string()}),
         ):
             lines = pc.ascii_trim_whitespace(batch["line"])
             lines = lines.filter(pc.binary_length(lines).cast(pa.bool_()))
             fields = pc.ascii_split_whitespace(lines)
-            if len(ragged := lines.filter(pc.not_equal(fields.value_lengths(), 6))):
+            if len(ragged := np.flatnonzero(to_numpy(fields.value_lengths()) != _TREC_WIDTH)):
                 raise GosoError(
-                    f"{path} is a TREC run, but the line {ragged[0].as_py()[:80]!r} does not have six fields."
+                    f"{path} is a TREC run, but the line {lines[ragged[0]].as_py()[:80]!r} does not have six fields: "
+                    "query, Q0, image, rank, score and tag."
                 )
-            yield pa.record_batch({name: pc.list_element(fields, _TREC_FIELDS[name]) for name in names})
+            cells, starts = fields.flatten(), np.arange(len(lines)) * _TREC_WIDTH
+            yield pa.record_batch({name: cells.take(to_arrow(starts + _TREC_FIELDS[name])) for name in names})

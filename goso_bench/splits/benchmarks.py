@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from os.path import normpath
 from pathlib import Path
 
 import numpy as np
@@ -157,7 +158,7 @@ def _official_path(image: ImageRecord, folder: str | None) -> str:
 def _refuse_shared_photographs(test: Side, train: Side) -> None:
     def located(side: Side) -> Iterable[str]:
         assert isinstance(side.source, Folder)
-        return (f"{side.source.root}/{path}" for path in side.part.file.paths)
+        return (normpath(f"{side.source.root}/{path}") for path in side.part.file.paths)
 
     shared = sorted(set(located(test)) & set(located(train)))
     if shared:

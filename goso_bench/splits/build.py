@@ -18,6 +18,7 @@ from goso_bench.splits.card import dataset_card
 from goso_bench.splits.definitions import DEFINED, definition, is_pinned
 from goso_bench.splits.export import write_table
 from goso_bench.splits.manifest import (
+    GIT_IGNORE,
     MANIFEST,
     SOURCES,
     EmbeddedImages,
@@ -32,7 +33,7 @@ from goso_bench.splits.split import Split
 logger = logging.getLogger(__name__)
 
 _CARD = "README.md"
-_OUR_FILES = {MANIFEST, SOURCES, _CARD, *map(tables.file_name, tables.ALL_TABLES)}
+_OUR_FILES = {MANIFEST, SOURCES, GIT_IGNORE, _CARD, *map(tables.file_name, tables.ALL_TABLES)}
 
 
 def build_split(
@@ -57,6 +58,10 @@ def build_split(
     check_choice("crop", crop, get_args(CropStyle))
     check_choice("validation", validation, (None, *range(FOLDS)))
     check_choice("exif", exif, (None, *get_args(ExifRule)))
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise GosoError(f"seed is {seed!r}; it must be a whole number from 0 to 2**63 - 1.")
+    # Digests spell these out, so True or 1.0 would give another split than 1.
+    seed, validation = int(seed), None if validation is None else int(validation)
     name = (name or benchmark) + ("" if validation is None else f"-val{validation}")
     folder = _checked_folder(Path(out), name)
 
@@ -85,7 +90,7 @@ def build_split(
         contents |= training_tables(chosen.train, training, reading, embedded=images == "all")
 
     fingerprint = truth.fingerprint(crop)
-    verified = all(side and side.from_official_archive for side in (chosen.test, chosen.train))
+    verified = all(side.from_official_archive for side in (chosen.test, chosen.train) if side)
     verified = verified and (seed, crop, exif) == (0, "box", "ignore")
     if verified:
         _compare_with_pin(benchmark, fingerprint)

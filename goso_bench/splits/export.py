@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from goso_bench.arrays import to_binary
 from goso_bench.data.pixels import encode_losslessly
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
@@ -46,7 +47,8 @@ def _write_with_images(path: Path, table: pa.Table, images: Images) -> None:
         Progress(f"Writing {path.parent.name}/{path.name}", len(table)) as progress,
     ):
         for start in range(0, len(table), group_size):
-            column = pa.array([{"bytes": content} for content in islice(contents, group_size)], _IMAGE)
+            files = to_binary(list(islice(contents, group_size)))
+            column = pa.StructArray.from_arrays([files, pa.nulls(len(files), pa.string())], fields=list(_IMAGE))
             writer.write_table(table.slice(start, group_size).append_column("image", column))
             progress.advance(len(column))
 

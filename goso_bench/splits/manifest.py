@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 # Hub uploads skip this folder, so a split can be shared without the paths of the machine that built it.
 SOURCES = ".cache/huggingface/goso-bench-sources.json"
+GIT_IGNORE = ".cache/huggingface/.gitignore"  # the same for `git push`
 
 EmbeddedImages = Literal["none", "test", "all"]
 
@@ -40,6 +41,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 class Sources(msgspec.Struct, frozen=True):
     test: ImageSource | None = None
     train: ImageSource | None = None
+    format_version: int = FORMAT_VERSION
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -59,3 +61,4 @@ def write_manifest(folder: Path, manifest: Manifest, sources: Sources) -> None:
     (folder / MANIFEST).write_bytes(encode_json(manifest))
     (folder / SOURCES).parent.mkdir(parents=True)
     (folder / SOURCES).write_bytes(encode_json(sources))
+    (folder / GIT_IGNORE).write_bytes(b"*\n")

@@ -12,7 +12,7 @@ from goso_bench.files import StrPath
 from goso_bench.splits import tables
 from goso_bench.splits.content import Crops
 from goso_bench.splits.images import CutCrops, ImageColumn, Images, Photographs, StoredCrops
-from goso_bench.splits.manifest import read_sources
+from goso_bench.splits.manifest import read_manifest, read_sources
 from goso_bench.splits.split import Split
 
 
@@ -39,6 +39,8 @@ def _is_training(table: tables.TableName) -> bool:
 
 
 def _embedded(split: Split, table: tables.TableName) -> ImageColumn | None:
+    if read_manifest(split.folder) != split.manifest:  # Its new pixels would be paired with the old ids.
+        raise GosoError(f"{split.folder} was rebuilt while in use. Open the split again.")
     embedded = split.manifest.images in (("all",) if _is_training(table) else ("all", "test"))
     return ImageColumn(split.folder / tables.file_name(table)) if embedded else None
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from goso_bench.arrays import Bools, IdIndex, Ints, from_lists, to_arrow, to_lists, to_numpy
+from goso_bench.arrays import Bools, IdIndex, Ints, from_lists, to_arrow, to_lists, to_numpy, to_strings
 from goso_bench.errors import GosoError
 from goso_bench.splits import rules
 from goso_bench.splits.content import Classes, Crops, GroundTruth, Labelled, TrainingTruth
@@ -35,7 +35,7 @@ def classes_table(truth: GroundTruth) -> pa.Table:
     return pa.table(
         {
             "category_id": to_arrow(truth.classes.ids),
-            "category": pa.array(truth.classes.names, pa.string()),
+            "category": to_strings(truth.classes.names),
             "known": to_arrow(truth.classes.known),
             "positive_images": to_arrow(truth.positive_counts),
             "negative_images": to_arrow(truth.negative_counts),
@@ -50,16 +50,16 @@ def crops_table(truth: Labelled, masks: Sequence[str] | None) -> pa.Table:
     columns = {
         **({"query_id": to_arrow(truth.query_ids)} if isinstance(truth, GroundTruth) else {}),
         "category_id": to_arrow(truth.classes.ids[crops.classes]),
-        "category": pa.array(truth.classes.names, pa.string()).take(class_rows),
+        "category": to_strings(truth.classes.names).take(class_rows),
         "known": to_arrow(truth.classes.known[crops.classes]),
-        "size": pa.array(rules.SIZES).take(to_arrow(crops.sizes)),
+        "size": to_strings(rules.SIZES).take(to_arrow(crops.sizes)),
         "source_image_id": to_arrow(truth.image_ids[crops.images]),
         "box": to_lists(crops.boxes.ravel(), np.full(len(crops), 4)),
     }
     if isinstance(truth, TrainingTruth):
         columns["contains_unknown"] = to_arrow(truth.contains_unknown[crops.images])
     if masks is not None:
-        columns["mask"] = pa.array(masks, pa.string())
+        columns["mask"] = to_strings(masks)
     return pa.table(columns)
 
 
@@ -72,7 +72,7 @@ def gallery_table(truth: Labelled, paths: Sequence[str], sizes: Ints) -> pa.Tabl
     positive = by_image >= rules.CROWD_ONLY
     columns = {
         "image_id": to_arrow(truth.image_ids),
-        "file_name": pa.array(paths, pa.string()),
+        "file_name": to_strings(paths),
         "width": to_arrow(sizes[:, 0]),
         "height": to_arrow(sizes[:, 1]),
         "positive_category_ids": class_ids(positive),
@@ -81,7 +81,7 @@ def gallery_table(truth: Labelled, paths: Sequence[str], sizes: Ints) -> pa.Tabl
     if isinstance(truth, TrainingTruth):
         columns["contains_unknown"] = to_arrow(truth.contains_unknown)
     else:
-        names = pa.array(["crowd", *rules.SIZES]).take(to_arrow(by_image[positive] - rules.CROWD_ONLY))
+        names = to_strings(["crowd", *rules.SIZES]).take(to_arrow(by_image[positive] - rules.CROWD_ONLY))
         columns["positive_sizes"] = pa.ListArray.from_arrays(columns["positive_category_ids"].offsets, names)
     return pa.table(columns)
 
@@ -123,7 +123,10 @@ def read_ground_truth(folder: Path) -> GroundTruth:
     query_ids = to_numpy(queries["query_id"])
     small_ids = to_numpy(read_columns(folder, SMALL_QUERIES, ["query_id"])["query_id"])
     labels, crops = _labels(gallery, classes, codes), _crops(queries, classes, image_ids)
-    return GroundTruth(classes, image_ids, labels, crops, query_ids, IdIndex(small_ids).find(query_ids) >= 0)
+    in_small_set = IdIndex(small_ids).find(query_ids) >= 0
+    if not np.array_equal(query_ids[in_small_set], small_ids):
+        raise GosoError(f"The small queries in {folder} are no longer part of the large. Build the split again.")
+    return GroundTruth(classes, image_ids, labels, crops, query_ids, in_small_set)
 
 
 def read_training_truth(folder: Path) -> TrainingTruth:
