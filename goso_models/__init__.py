@@ -1,1 +1,33 @@
-"""Reference models for the GOSO benchmark."""
+"""Reference models for the GOSO benchmark. They need the `models` extra."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from goso_models.methods.base import Embedder as Embedder
+    from goso_models.methods.base import ImageBatch as ImageBatch
+    from goso_models.methods.base import PairBatch as PairBatch
+    from goso_models.methods.base import PairScorer as PairScorer
+    from goso_models.model import Model as Model
+    from goso_models.model import load_model as load_model
+    from goso_models.prediction.api import evaluate as evaluate
+    from goso_models.prediction.api import predict as predict
+    from goso_models.runtime import Runtime as Runtime
+    from goso_models.training.api import train as train
+
+# Imported on first use, so that `--help` does not wait for torch.
+_MODULES = {
+    **dict.fromkeys(("Embedder", "ImageBatch", "PairBatch", "PairScorer"), "methods.base"),
+    **dict.fromkeys(("Model", "load_model"), "model"),
+    **dict.fromkeys(("evaluate", "predict"), "prediction.api"),
+    "Runtime": "runtime",
+    "train": "training.api",
+}
+__all__ = list(_MODULES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The layers that the methods are made of."""

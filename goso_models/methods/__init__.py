@@ -1,0 +1,1 @@
+"""The methods, and the two protocols that they follow."""

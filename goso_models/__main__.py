@@ -1,0 +1,3 @@
+from goso_models.cli import main
+
+main()

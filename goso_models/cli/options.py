@@ -1,0 +1,103 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+import msgspec.inspect
+
+from goso_bench.cli.common import FILE, FOLDER
+from goso_models.settings import Settings
+
+Command = Callable[..., None]
+
+split_option = click.option("--split", type=FOLDER, required=True, help="The split's folder.")
+root_option = click.option("--root", type=FOLDER, help="Where the split's photographs are now, if they have moved.")
+checkpoint_option = click.option(
+    "--checkpoint", type=FILE, help="Your own backbone weights, such as MoCo's or ReLabel's."
+)
+
+
+def runtime_options(command: Command) -> Command:
+    """Hands the command one `runtime`."""
+
+    @click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="`auto` takes a GPU if there is one.",
+    )
+    @click.option(
+        "--precision",
+        type=click.Choice(["auto", "float32", "bfloat16"]),
+        default="auto",
+        help="`auto` takes bfloat16 where the device has it.",
+    )
+    @click.option(
+        "--cache-gb",
+        type=click.FloatRange(0, 1e6),
+        default=20,
+        metavar="GB",
+        help="The feature cache's limit; 0 for none.",
+    )
+    @click.option(
+        "--micro-batch-size",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Images through the backbone at once. Lower it if memory runs out.  [default: 16 on a CPU, else 64]",
+    )
+    @wraps(command)
+    def with_runtime(device: Any, precision: Any, cache_gb: float, micro_batch_size: int | None, **others: Any) -> None:
+        from goso_models.runtime import Runtime
+
+        runtime = Runtime(device, precision, cache_gb, micro_batch_size)
+        command(runtime=runtime, **others)
+        runtime.accelerator.state.destroy_process_group()
+
+    return with_runtime
+
+
+def setting_options(*names: str) -> Callable[[Command], Command]:
+    """An option for each of these fields of `Settings`, or for all. `resolve_settings` checks the values."""
+    described = msgspec.inspect.type_info(Settings)
+    assert isinstance(described, msgspec.inspect.StructType)
+
+    def decorate(command: Command) -> Command:
+        for field in reversed(described.fields):
+            if field.name in names or not names:
+                command = _option(field)(command)
+        return command
+
+    return decorate
+
+
+def _option(field: msgspec.inspect.Field) -> Callable[[Command], Command]:
+    if field.name == "options":
+        text = "A setting for a method of your own. Repeatable."
+        return click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_key_values, help=text)
+    assert isinstance(field.type, msgspec.inspect.Metadata) and field.type.extra_json_schema
+    flag, kind, text = field.name.replace("_", "-"), field.type.type, field.type.extra_json_schema["description"]
+    if field.name == "osf" or isinstance(kind, msgspec.inspect.BoolType):
+        return click.option(f"--{flag}/--no-{flag}", default=None, help=text)
+    if isinstance(kind, msgspec.inspect.LiteralType):
+        return click.option(f"--{flag}", type=click.Choice(kind.values), help=text)
+    if isinstance(kind, msgspec.inspect.VarTupleType):
+        return click.option(
+            f"--{flag}", metavar="N,N", callback=lambda _, __, given: given and given.split(","), help=text
+        )
+    return click.option(f"--{flag}", metavar="N", type=float, help=text)
+
+
+def _key_values(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
+    """A value is read as JSON where it is JSON, and as text otherwise."""
+    values = {}
+    for key, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter(f"{key!r} is not of the form KEY=VALUE.")
+        try:
+            values[key] = json.loads(text)
+        except ValueError:
+            values[key] = text
+    return values or None

@@ -1,0 +1,145 @@
+"""What a method reads of a set of images: the frozen backbone's features, cached where they fit, or pixels."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor
+
+from goso_bench.arrays import Bools, Ints
+from goso_bench.parallel import thread_map
+from goso_bench.splits.images import Images
+from goso_models.backbones import Features
+from goso_models.feature_cache import FeatureCache
+from goso_models.methods.base import Method
+from goso_models.runtime import Runtime
+from goso_models.weights import digest_of
+
+logger = logging.getLogger(__name__)
+
+_RESIDENT_BYTES = {"cpu": 1 << 31, "cuda": 1 << 32}
+
+
+class Extractor:
+    """Runs a method's frozen backbone. The method must be on the runtime's device."""
+
+    def __init__(self, method: Method, runtime: Runtime) -> None:
+        self.backbone, self.runtime = method.backbone, runtime
+        self.tokens, self.reads_pixels = method.tokens, method.reads_pixels
+
+    def __call__(self, pixels: Tensor) -> Features:
+        pixels = pixels.to(self.runtime.device)
+        if self.reads_pixels:
+            return {"pixels": pixels}
+        size, batches = self.runtime.micro_batch_size, []
+        for batch in torch.split(pixels, size):
+            # Kernels round by batch size, so a full batch makes an image's features the same in any company.
+            padded = torch.cat([batch, batch[:1].expand(size - len(batch), -1, -1, -1)])
+            batches.append({name: feature[: len(batch)] for name, feature in self._run(padded).items()})
+        return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+
+    @cached_property
+    def bytes_each(self) -> int:
+        blank = torch.zeros(1, *[self.backbone.image_size] * 2, 3, device=self.runtime.device)
+        return sum(feature.nbytes for feature in self._run(blank).values())
+
+    @cached_property
+    def caches(self) -> tuple[FeatureCache, FeatureCache]:
+        """That of the method's features, and that of the pooled feature alone."""
+        backbone, runtime = self.backbone, self.runtime
+        kind = backbone.name, digest_of(backbone), backbone.image_size, runtime.precision, runtime.device.type
+        return FeatureCache(*kind, timm.__version__, self.tokens), FeatureCache(*kind, timm.__version__, None)
+
+    def _run(self, pixels: Tensor) -> Features:
+        with self.runtime.inference():
+            features = self.backbone(pixels, self.tokens)
+        return {
+            name: value.to(torch.float32 if name == "pooled" else self.runtime.dtype)
+            for name, value in features.items()
+        }
+
+
+class FeatureSet:
+    """With `mirrored`, item `len(images) + n` is the mirror image of item `n`."""
+
+    def __init__(self, extractor: Extractor, images: Images, digests: Sequence[str], mirrored: bool = False) -> None:
+        self.extractor, self.images, self.digests = extractor, images, digests
+        self._keys = [*digests, *(f"{digest}-mirrored" for digest in digests if mirrored)]
+        self._cache: FeatureCache | None = None
+        self._resident: tuple[Ints, Features] | None = None
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def items(self, positions: Ints, mirror: Bools) -> Ints:
+        return positions + len(self) * mirror
+
+    def fill_cache(self, label: str, items: Ints | None = None) -> None:
+        """Compute what is not cached yet, each of a machine's processes its share, unless it would not fit."""
+        extractor, runtime = self.extractor, self.extractor.runtime
+        if extractor.reads_pixels or not runtime.cache_bytes:
+            return
+        wanted = list(range(len(self._keys))) if items is None else items.tolist()
+        cache, pooled_cache = extractor.caches
+        fits = cache.make_room({self._keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
+        runtime.wait_for_everyone()
+        if fits:
+            missing = [item for item in runtime.local_share(wanted) if self._keys[item] not in cache]
+            size = runtime.micro_batch_size
+            batches = [np.array(missing[start : start + size]) for start in range(0, len(missing), size)]
+            with runtime.progress(f"Features of {label}", len(missing)) as progress:
+                for batch, features in zip(batches, self.stream(batches), strict=True):
+                    on_host = {name: feature.cpu() for name, feature in features.items()}
+                    for row, item in enumerate(batch):
+                        cache.write(self._keys[item], {name: feature[row] for name, feature in on_host.items()})
+                        if self._keys[item] not in pooled_cache:
+                            pooled_cache.write(self._keys[item], {"pooled": on_host["pooled"][row]})
+                    progress.advance(len(batch))
+            self._cache = cache
+        elif runtime.is_main:
+            gigabytes = len(wanted) * extractor.bytes_each / 1e9
+            logger.warning(
+                "The features of %s (%.1f GB) do not fit the cache, so they are computed as needed.", label, gigabytes
+            )
+        runtime.wait_for_everyone()
+
+    def keep_in_memory(self, items: Ints) -> None:
+        """Hold these ascending items' features on the device, if they are cached and few."""
+        limit = _RESIDENT_BYTES.get(self.extractor.runtime.device.type, 0)
+        if self._cache and len(items) * self.extractor.bytes_each <= limit:
+            self._resident = items, self.load(items)
+
+    def load(self, items: Ints) -> Features:
+        return self.finish(items, self.fetch(items))
+
+    def stream(self, batches: Sequence[Ints]) -> Iterator[Features]:
+        """Each batch's features, while threads read the next ones."""
+        return map(self.finish, batches, thread_map(self.fetch, batches))
+
+    def fetch(self, items: Ints) -> list[Features | Tensor]:
+        """The reading half of `load`, for any thread: each item's cached features, or else its pixels."""
+        if self._resident:
+            return []
+        return [(self._cache and self._cache.read(self._keys[item])) or self._pixels(item) for item in items.tolist()]
+
+    def finish(self, items: Ints, fetched: list[Features | Tensor]) -> Features:
+        """The computing half of `load`."""
+        device = self.extractor.runtime.device
+        if self._resident:
+            rows = torch.from_numpy(np.searchsorted(self._resident[0], items)).to(device)
+            return {name: feature[rows] for name, feature in self._resident[1].items()}
+        pixels = [item for item in fetched if isinstance(item, Tensor)]
+        computed = self.extractor(torch.stack(pixels)) if pixels else {}
+        if len(pixels) == len(fetched):
+            return computed
+        fresh = ({name: feature[row].cpu() for name, feature in computed.items()} for row in range(len(pixels)))
+        each = [next(fresh) if isinstance(item, Tensor) else item for item in fetched]
+        return {name: torch.stack([features[name] for features in each]).to(device) for name in each[0]}
+
+    def _pixels(self, item: int) -> Tensor:
+        mirror, position = divmod(item, len(self))
+        pixels = self.extractor.backbone.pixels(self.images[position])
+        return pixels.flip(1) if mirror else pixels

@@ -1,0 +1,68 @@
+"""The four ways in which a crop's and a photograph's tokens attend to each other.
+
+Shapes: B independent groups, each pairing every one of A asking images with every one of O others;
+H heads of width D; I asking tokens and J answering ones.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Form = Literal["aaf", "sa", "sea", "mpa"]
+
+
+class Side(NamedTuple):
+    """What a fusion layer needs of one image alone, so that it is computed once and not for every pair."""
+
+    tokens: Tensor  # B, images, tokens, width
+    queries: Tensor  # B, images, H, tokens, D
+    keys: Tensor
+    values: Tensor
+
+
+Attend = Callable[[Form, Side, Side], Tensor]
+
+
+def exchange(form: Form, attend: Attend, crops: Side, photographs: Side) -> tuple[Tensor, Tensor]:
+    """The crop's half and the photograph's half, each B × crops × photographs × tokens × width."""
+    crop_asks, photograph_asks = attend(form, crops, photographs), attend(form, photographs, crops).transpose(1, 2)
+    # In `mpa` a side keeps its own values, pooled by the other's attention to them.
+    return (photograph_asks, crop_asks) if form == "mpa" else (crop_asks, photograph_asks)
+
+
+def attend_by_token(form: Form, asker: Side, other: Side) -> Tensor:
+    """B, A, O, I, width."""
+    pairs = (*asker.queries.shape[:2], other.queries.shape[1])
+
+    def paired(tensor: Tensor, new_axis: int) -> Tensor:
+        return tensor.unsqueeze(new_axis).expand(*pairs, -1, -1, -1).flatten(0, 2)
+
+    keys = paired(other.keys, 1)
+    values = paired(asker.values, 2) if form == "sea" else paired(other.values, 1)  # Eq. 3: A_g V_q
+    if form == "aaf":  # Eq. 2: over the tokens of both
+        keys, values = torch.cat([paired(asker.keys, 2), keys], 2), torch.cat([paired(asker.values, 2), values], 2)
+    attended = functional.scaled_dot_product_attention(paired(asker.queries, 2), keys, values)
+    return attended.transpose(1, 2).reshape(*pairs, attended.shape[2], -1)
+
+
+def attend_on_average(form: Form, asker: Side, other: Side) -> Tensor:
+    """B, A, O, 1, width: the token mean of `attend_by_token`, from the attention maps' column means alone."""
+    count, width = asker.queries.shape[-2:]
+    # One large product for all pairs. With A last, the softmax and the mean run along whole vectors.
+    queries = (asker.queries * width**-0.5).permute(0, 2, 4, 3, 1)  # B, H, D, I, A
+    keys = other.keys.transpose(1, 2)  # B, H, O, J, D
+    logits = (keys.flatten(2, 3) @ queries.flatten(3)).view(*keys.shape[:4], *queries.shape[3:])  # B, H, O, J, I, A
+    if form == "aaf":
+        own_logits = torch.einsum("bahjd,bhdia->bhjia", asker.keys, queries)
+        logits = torch.cat([own_logits.unsqueeze(2).expand(-1, -1, keys.shape[2], -1, -1, -1), logits], 3)
+    weights = logits.softmax(3, dtype=logits.dtype).sum(4, dtype=logits.dtype) / count  # B, H, O, J, A
+    if form == "sea":
+        attended = torch.einsum("bhoja,bahjd->baohd", weights, asker.values)
+    else:
+        attended = torch.einsum("bhoja,bohjd->baohd", weights[:, :, :, -keys.shape[3] :], other.values)
+    if form == "aaf":
+        attended = attended + torch.einsum("bhoja,bahjd->baohd", weights[:, :, :, :count], asker.values)
+    return attended.flatten(3).unsqueeze(3)

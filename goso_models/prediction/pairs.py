@@ -1,0 +1,51 @@
+"""Scoring two sets of encodings against each other, in pieces that suit the device."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from goso_models.methods.base import Encoding, Method, PairScorer
+
+# Numbers held at once: what a processor's cache takes, and enough to keep a GPU busy.
+_CPU_BUDGET, _GPU_BUDGET = 1 << 22, 1 << 29
+_GATHERED_BYTES = {True: 1 << 26, False: 1 << 31}
+
+
+def encoding_bytes(encoding: Encoding) -> int:
+    """Of one image."""
+    return sum(part[0].nbytes for part in encoding)
+
+
+def score_block(
+    method: Method, crops: Encoding, images: Encoding, wanted: Tensor | None, advance: Callable[[int], None]
+) -> Tensor:
+    """Crops × images in float32. A pair scorer leaves NaN where `wanted` is false."""
+    rows, columns, device = len(crops[0]), len(images[0]), crops[0].device
+    if not isinstance(method, PairScorer):
+        advance(rows * columns)
+        return method.score_all(crops, images).float()
+    on_cpu = device.type == "cpu"
+    at_once = max(1, (_CPU_BUDGET if on_cpu else _GPU_BUDGET) // method.pair_cost)
+    scores = torch.full((rows, columns), torch.nan, device=device)
+    if wanted is not None:
+        at_once = max(1, min(at_once, _GATHERED_BYTES[on_cpu] // encoding_bytes(crops)))
+        for pairs in torch.split(wanted.nonzero().to(device), at_once):
+            if len(pairs):
+                row, column = pairs.T
+                scores[row, column] = method.score_pairs(
+                    [part[row] for part in crops], [part[column] for part in images]
+                ).float()
+                advance(len(pairs))
+        return scores
+    height = min(rows, 1 << (math.isqrt(at_once).bit_length() - 1))
+    width = 1 << ((at_once // height).bit_length() - 1)
+    for top in range(0, rows, height):
+        for left in range(0, columns, width):
+            tile = method.score_all(
+                [part[top : top + height] for part in crops], [part[left : left + width] for part in images]
+            )
+            scores[top : top + height, left : left + width] = tile
+            advance(tile.numel())
+    return scores

@@ -1,0 +1,100 @@
+"""Where and in what precision a model runs. None of it changes a result beyond rounding."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+from filelock import FileLock, Timeout
+
+from goso_bench.errors import GosoError, check_choice
+from goso_bench.files import cache_folder
+from goso_bench.progress import Progress
+from goso_bench.splits.rules import digest
+
+Precision = Literal["auto", "float32", "bfloat16"]
+Job = TypeVar("Job")
+
+# One process may wait this long for another's share of the predictions.
+_PATIENCE = timedelta(days=2)
+
+
+class Runtime:
+    """Under `accelerate launch` or `torchrun`, each process gets its own device and its share of the work."""
+
+    def __init__(
+        self,
+        device: Literal["auto", "cpu", "cuda"] = "auto",
+        precision: Precision = "auto",
+        cache_gb: float = 20,
+        micro_batch_size: int | None = None,
+    ) -> None:
+        check_choice("The device", device, ("auto", "cpu", "cuda"))
+        check_choice("The precision", precision, ("auto", "float32", "bfloat16"))
+        if device == "cuda" and not torch.cuda.is_available():
+            raise GosoError("torch finds no CUDA device. Leave out --device, or install a CUDA build of torch.")
+        self.accelerator = Accelerator(
+            cpu=device == "cpu" or not torch.accelerator.is_available(),
+            mixed_precision="no",
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+        )
+        self.device = torch.device("cpu") if self.accelerator.device.type == "cpu" else self.accelerator.device
+        self.precision = _best_precision(self.device) if precision == "auto" else precision
+        self.dtype = torch.bfloat16 if self.precision == "bfloat16" else torch.float32
+        self.cache_bytes = int(cache_gb * 1e9)
+        self.micro_batch_size = micro_batch_size or (16 if self.on_cpu else 64)
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    @property
+    def is_main(self) -> bool:
+        return bool(self.accelerator.is_main_process)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        with torch.no_grad(), self.autocast():
+            yield
+
+    def progress(self, label: str, total: int) -> Progress:
+        return Progress(label, total, shown=self.is_main)
+
+    def share(self, jobs: list[Job]) -> list[Job]:
+        """This process's, among all processes."""
+        return jobs[self.accelerator.process_index :: self.accelerator.num_processes]
+
+    def local_share(self, jobs: list[Job]) -> list[Job]:
+        """This process's, among those of its machine."""
+        return jobs[int(os.environ.get("LOCAL_RANK", 0)) :: int(os.environ.get("LOCAL_WORLD_SIZE", 1))]
+
+    @contextmanager
+    def sole_user_of(self, path: Path) -> Iterator[None]:
+        """Keep a second command from writing to `path` too. All processes leave the block together."""
+        lock = FileLock(cache_folder() / "locks" / digest(str(path.resolve())), blocking=False)
+        try:
+            held = lock.acquire() if self.is_main else nullcontext()
+        except Timeout:
+            raise GosoError(f"Another command is writing to {path}. Wait for it, or choose another --out.") from None
+        with held:
+            yield
+            self.wait_for_everyone()
+
+    def wait_for_everyone(self) -> None:
+        self.accelerator.wait_for_everyone()
+
+
+def _best_precision(device: torch.device) -> Precision:
+    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"

@@ -1,0 +1,61 @@
+"""Training a method into a run's folder."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from goso_bench import Split
+from goso_bench.errors import GosoError
+from goso_bench.files import StrPath
+from goso_models import provenance, runs
+from goso_models.features import Extractor
+from goso_models.model import Model, load_model, new_model
+from goso_models.runtime import Runtime
+from goso_models.settings import resolve_settings
+from goso_models.training.batches import Batches
+from goso_models.training.loop import CHECKPOINT, fit
+from goso_models.training.sampling import epoch_samples
+
+
+def train(
+    method: str,
+    backbone: str,
+    split: Split | StrPath,
+    out: StrPath,
+    *,
+    recipe: str | None = None,
+    config: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    runtime: Runtime | None = None,
+    **changes: Any,
+) -> Model:
+    """Train, or resume, or load if finished. `changes` are fields of `Settings`, over `config`'s, over the recipe's."""
+    settings, runtime, folder = resolve_settings(method, recipe, config, changes), runtime or Runtime(), Path(out)
+    split = split if isinstance(split, Split) else Split(split)
+    data = split.training(settings.drop_unknown)
+    if not len(data.images) or not data.class_names:
+        raise GosoError(f"{split} has no training images of known classes{' left' if settings.drop_unknown else ''}.")
+    assert split.manifest.training_fingerprint
+    training = runs.Training(
+        split=split.name, fingerprint=split.manifest.training_fingerprint, class_names=data.class_names
+    )
+    model = new_model(method, backbone, checkpoint, settings, training)
+    if not (trains_on := model.method.trains_on):
+        raise GosoError(f"{method} has nothing to train. Use `goso-models evaluate {method} --backbone {backbone}`.")
+    epochs = [epoch_samples(data, trains_on, settings, epoch) for epoch in range(settings.epochs)]
+    digests = data.images.digests()
+    images = provenance.identities(data.images, digests)
+
+    runs.check_resumable(folder, model.config, images)
+    if runs.is_finished(folder):
+        return load_model(folder)
+    runtime.wait_for_everyone()
+    with runtime.sole_user_of(folder):
+        if runtime.is_main:
+            runs.start(folder, model.config, images)
+        batches = Batches(data, Extractor(model.method.to(runtime.device), runtime), digests, epochs)
+        fit(model.method, batches, epochs, folder, runtime)
+        if runtime.is_main:
+            runs.finish(folder, model.method)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+    return replace(model, training_images=images)
