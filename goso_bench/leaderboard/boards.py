@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from goso_bench.leaderboard.entry import BoardKey, Declaration, Entry, Run, by_group, name_key
-from goso_bench.leaderboard.official import identify
+from goso_bench.leaderboard.official import SplitIdentity, identify
 from goso_bench.leaderboard.paired import Difference, holm, is_significant, paired_difference
 from goso_bench.leaderboard.standing import Standing
 from goso_bench.scoring.ranking import Negatives
@@ -59,8 +59,14 @@ class Boards(msgspec.Struct, frozen=True, kw_only=True):
     boards: list[Board]
 
 
-def board_id(entry: Entry) -> str:
-    return f"{identify(entry).label}-{entry.query_set}{'-all-negatives' if entry.negatives == 'all' else ''}"
+def split_of(entries: Sequence[Entry]) -> SplitIdentity:
+    """Of one board. One entry that does not bear out an unpinned split's claim to be official withholds it."""
+    return min(map(identify, entries), key=lambda split: (split.official, split))
+
+
+def board_id(entries: Sequence[Entry]) -> str:
+    entry = entries[0]
+    return f"{split_of(entries).label}-{entry.query_set}{'-all-negatives' if entry.negatives == 'all' else ''}"
 
 
 def by_board(entries: Sequence[Entry]) -> dict[BoardKey, list[Entry]]:
@@ -99,11 +105,9 @@ def _board(ranked: Sequence[Entry], standings: Mapping[str, Standing]) -> Board:
         )
         for entry, difference, p_value in zip(ranked, differences, p_values, strict=True)
     ]
-    # One entry that does not bear out the claim is enough to withhold it.
-    least_official = min(ranked, key=lambda entry: identify(entry).official)
-    split = identify(least_official)
+    split = split_of(ranked)
     return Board(
-        id=board_id(least_official),
+        id=board_id(ranked),
         title=split.title,
         official=split.official,
         note=split.note,

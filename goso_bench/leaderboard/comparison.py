@@ -9,10 +9,9 @@ import msgspec
 
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath
-from goso_bench.leaderboard.boards import CLASS_GROUPS
+from goso_bench.leaderboard.boards import CLASS_GROUPS, split_of
 from goso_bench.leaderboard.entry import MAX_NAME_LENGTH, Entry
 from goso_bench.leaderboard.lookup import find_entries
-from goso_bench.leaderboard.official import identify
 from goso_bench.leaderboard.paired import ClassDifference, class_differences, holm, is_significant, paired_difference
 from goso_bench.leaderboard.records import entry_from_results
 from goso_bench.leaderboard.store import DEFAULT_FOLDER, Store, load_entry
@@ -22,6 +21,7 @@ from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing
 from goso_bench.splits.discovery import find_split
 from goso_bench.splits.rules import QuerySet
+from goso_bench.splits.split import Split
 from goso_bench.text_output import printable
 
 FORMAT_VERSION = 1
@@ -103,7 +103,7 @@ def compare(
             found, holm([difference.p_value for *_, difference in found]), strict=True
         )
     ]
-    split = identify(entries[0])
+    split = split_of(entries)
     return Comparison(
         split=split.title,
         official=split.official,
@@ -141,7 +141,14 @@ def open_methods(
         if not store.exists():
             raise GosoError(f"{names[0]!r} is not a file, and {store.folder} has no leaderboard to find the name on.")
         beside = next((entry.board for entry in found.values()), None)
-        found |= zip(names, find_entries(list(store.entries().values()), names, board, beside), strict=True)
+        fingerprint = Split(split).fingerprint if split else None
+        candidates = [
+            entry
+            for entry in store.entries().values()
+            if fingerprint in (None, entry.fingerprint) and queries in (None, entry.query_set)
+            if negatives == "judged" or entry.negatives == negatives
+        ]
+        found |= zip(names, find_entries(candidates, names, board, beside), strict=True)
     return [found[item] for item in given]
 
 

@@ -27,8 +27,10 @@ def format_boards(boards: Sequence[Board], format: str = "table", metric: str = 
         return render_table([["board", "split", *header], *rows], format)
     parts = []
     for board in boards:
-        heading = f"{board.title}, {officialness(board.official)}: {wording.rules(board)}. Board {board.id}."
-        parts.append("\n".join(render_text(line, format) for line in (heading, board.note) if line))
+        heading = f"Board {board.id}: {board.title}, {officialness(board.official)}"
+        parts.append(
+            "\n".join(render_text(line, format) for line in (heading, f"{wording.rules(board)}.", board.note) if line)
+        )
         parts.append(render_table([header, *(_board_row(row, metric) for row in board.entries)], format, 5))
     return "\n\n".join([*parts, render_text(_LEGEND if boards else "There are no entries yet.", format)])
 

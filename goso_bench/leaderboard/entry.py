@@ -1,6 +1,7 @@
 """An entry: one method's figures on one board. The published JSON Schema is made from these types."""
 
 import hashlib
+import json
 import re
 import unicodedata
 from typing import Annotated, NamedTuple
@@ -128,8 +129,8 @@ class Entry(Strict, frozen=True, kw_only=True):
         return by_group(self.metrics, self.target_sizes)[group]
 
     def sha256(self) -> str:
-        """Of the content, whatever the file's layout or line endings."""
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
+        """Of the content, whatever the file's layout or line endings. Python's spelling of floats is fixed."""
+        return hashlib.sha256(json.dumps(msgspec.to_builtins(self), sort_keys=True).encode()).hexdigest()
 
 
 def by_group(

@@ -53,7 +53,7 @@ class Store:
     def new_path(self, entry: Entry) -> Path:
         """Only letters and digits of the name reach the path; the hash keeps `a+b` and `a-b` apart."""
         tag = hashlib.sha256(name_key(entry.name).encode()).hexdigest()[:8]
-        return self.entry_folder / board_id(entry) / f"{slug(entry.name)}-{tag}.json"
+        return self.entry_folder / board_id([entry]) / f"{slug(entry.name)}-{tag}.json"
 
     def verification_path(self, entry_path: Path) -> Path:
         return self.verification_folder / entry_path.relative_to(self.entry_folder)

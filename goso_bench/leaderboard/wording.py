@@ -29,6 +29,16 @@ def rules(board: Board) -> str:
     )
 
 
+def subtitle(row: Row) -> str:
+    """Without the method where the name already says it."""
+    method, backbone = row.description.method, row.description.backbone
+    parts = [
+        None if method and method.casefold() in row.name.casefold() else method or f"method {UNDECLARED}",
+        "no backbone" if backbone == "none" else backbone or f"backbone {UNDECLARED}",
+    ]
+    return " · ".join(filter(None, parts))
+
+
 def overlap(row: Row) -> str | None:
     seen = row.description.gallery_images_seen_in_training
     return f"trained on {seen:,} gallery images" if seen else None

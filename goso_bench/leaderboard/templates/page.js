@@ -50,6 +50,7 @@ for (const board of boards) {
   board.addEventListener("mouseover", ({ target }) => {
     board.querySelectorAll(".pointed").forEach((part) => part.classList.remove("pointed"));
     partsOf(board, target.closest("[data-entry]")?.dataset.entry).forEach((part) => part.classList.add("pointed"));
+    board.querySelectorAll(".point.pointed:not(:last-child)").forEach((point) => point.parentNode.append(point));
   });
 }
 
