@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/goso-bench demo
 
 test: lint
+	$(BIN)/goso-bench leaderboard check
 	$(BIN)/pytest -n 2
 
 lint: .venv/installed-test
