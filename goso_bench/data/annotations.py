@@ -1,6 +1,7 @@
 """Reading a COCO- or LVIS-format file into arrays."""
 
 import codecs
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -39,7 +40,7 @@ class _Box(msgspec.Struct, gc=False):
     image_id: int
     category_id: int
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = None
+    iscrowd: bool | int | None = None
 
 
 class _BoxWithMask(_Box, gc=False):
@@ -80,12 +81,16 @@ def parse_annotations(
     start = len(codecs.BOM_UTF8) * content.startswith(codecs.BOM_UTF8)
     try:
         file = msgspec.json.decode(memoryview(content)[start:], type=shape, strict=False)
-        del content
-        return _to_arrays(file, name, path_of, with_masks)
     except msgspec.ValidationError as error:
         raise GosoError(f"{name} is not in COCO or LVIS format: {error}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise GosoError(f"{name} is not whole, valid JSON in UTF-8: {error}.") from None
+        # Python's `json` writes NaN and Infinity, which JSON lacks, and a byte's number alone would not show that.
+        place = re.search(r"\(byte (\d+)\)", str(error))
+        found = f" It goes on {content[start + int(place[1]) :][:20].decode(errors='replace')!r}." if place else ""
+        raise GosoError(f"{name} is not whole, valid JSON in UTF-8: {error}.{found} Export it again.") from None
+    del content
+    try:
+        return _to_arrays(file, name, path_of, with_masks)
     except OverflowError:
         raise GosoError(f"{name} has an id or a size that does not fit 64 bits. Renumber it.") from None
 

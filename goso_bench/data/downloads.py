@@ -29,7 +29,9 @@ def fetch_archive(archive: Archive) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     url = _address(archive.url)
     pooch.get_logger().setLevel("WARNING")
-    with FileLock(f"{target}.lock"), _ByteProgress(f"Downloading {archive.name}, bytes") as progress:
+    with FileLock(target.with_name("archives.lock")), _ByteProgress(f"Downloading {archive.name}, bytes") as progress:
+        for abandoned in target.parent.glob("tmp????????"):  # pooch's, from a download that was killed
+            abandoned.unlink()
         downloader = pooch.HTTPDownloader(progressbar=progress, chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)
         try:
             pooch.retrieve(url, f"sha256:{archive.sha256}", target.name, target.parent, downloader=downloader)

@@ -67,7 +67,8 @@ def number_values(column: pa.Array, name: str) -> Floats:
             # Arrow's direct cast of decimals is not correctly rounded.
             column = (column.cast(pa.string()) if pa.types.is_decimal(column.type) else column).cast(wanted)
     except pa.ArrowException as error:
-        raise GosoError(f"The {name} column must hold numbers that a float64 keeps apart: {error}.") from None
+        kind = "numbers that a float64 keeps apart" if pa.types.is_integer(column.type) else "numbers, such as -0.25"
+        raise GosoError(f"The {name} column must hold {kind}: {error}.") from None
     return _filled(column, np.nan)
 
 

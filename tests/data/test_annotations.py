@@ -91,6 +91,8 @@ SAME_MEANING = {
     "numbers as floats and text": lambda file: with_images(
         file, lambda i: i | {"id": str(i["id"]), "width": float(i["width"]), "height": str(i["height"])}
     ),
+    "iscrowd as a float": lambda file: with_boxes(file, lambda a: a | {"iscrowd": float(a["iscrowd"])}),
+    "iscrowd as text": lambda file: with_boxes(file, lambda a: a | {"iscrowd": str(a["iscrowd"])}),
     "iscrowd true or null": lambda file: with_boxes(file, lambda a: a | {"iscrowd": bool(a["iscrowd"]) or None}),
     "iscrowd only on crowds": lambda file: with_boxes(
         file, lambda a: {k: v for k, v in a.items() if v or k != "iscrowd"}
@@ -118,6 +120,7 @@ def test_a_byte_order_mark_is_skipped():
         ("annotations", {"category_id": 777}, "category 777, which it does not list"),
         ("annotations", {"bbox": [1, 2, 3]}, "$.annotations[1].bbox"),
         ("annotations", {"bbox": [1, 2, 3, "nan"]}, "not finite"),
+        ("annotations", {"area": float("nan")}, "It goes on 'NaN"),
         ("images", {"id": 0}, "image id 0 more than once"),
         ("categories", {"id": 0}, "category id 0 more than once"),
         ("images", {"id": 2**63}, "64 bits"),

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -14,7 +16,16 @@ from goso_bench import GosoError
 from goso_bench.data import downloads
 from goso_bench.splits import benchmarks, build
 from goso_bench.splits.definitions import definition
-from tests.generated import annotation_file, assert_refused, coco_files, files_in, photograph, write_files, zipped
+from tests.generated import (
+    annotation_file,
+    assert_refused,
+    coco_files,
+    files_in,
+    photograph,
+    run_python,
+    write_files,
+    zipped,
+)
 
 ANNOTATIONS, VAL, TRAIN = "/annotations/annotations_trainval2017.zip", "/zips/val2017.zip", "/zips/train2017.zip"
 LVIS = ["/LVIS/lvis_v1_train.json.zip", "/LVIS/lvis_v1_val.json.zip"]
@@ -153,6 +164,19 @@ def test_a_damaged_archive_in_the_cache_is_fetched_again(mirror):
     write_files(downloads.download_folder(), {"annotations_trainval2017.zip": mirror.files[ANNOTATIONS][:-9]})
     assert goso_bench.build_split(images="none").official
     assert mirror.asked == [ANNOTATIONS]
+
+
+def test_a_killed_download_is_not_used_and_does_not_fill_the_cache(mirror):
+    code = """
+import os, signal, sys
+from goso_bench.data import downloads
+downloads._ByteProgress.update = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+downloads.fetch_archive(downloads.Archive(sys.argv[1], 0, "0" * 64))
+"""
+    assert run_python(code, os.environ["GOSO_BENCH_MIRROR"] + ANNOTATIONS).returncode == -signal.SIGKILL
+    assert len(cached() - {"annotations_trainval2017.zip"}) == 1
+    assert goso_bench.build_split(images="none").official
+    assert cached() == {"annotations_trainval2017.zip"}
 
 
 def test_official_means_matching_archives_and_default_settings(mirror, tmp_path):

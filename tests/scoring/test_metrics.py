@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import pytrec_eval
+from lvis import LVIS
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import goso_bench
@@ -135,6 +136,21 @@ def test_trec_eval_agrees_through_the_exported_qrels(tmp_path, cli, split, query
         assert theirs[str(row["query_id"])] == pytest.approx({"map": row["map"], "Rprec": row["r_at_k"]}, abs=1e-9)
 
 
+@pytest.mark.parametrize("negatives", ["judged", "all"])
+def test_real_federated_labels(real_data, tmp_path, negatives):
+    path = real_data / "lvis/lvis_v0.5_val_100.json"
+    split, lvis = goso_bench.build_split("custom", test=path, out=tmp_path, images="none"), LVIS(str(path))
+    scores = scores_for(split).round(1)
+    result = goso_bench.score(split, scores, negatives=negatives)
+    for row, row_scores in zip(result.per_query.to_pylist(), scores, strict=True):
+        class_id, images = row["category_id"], lvis.load_imgs(sorted(lvis.imgs))
+        relevant = np.array([image["id"] in lvis.cat_img_map[class_id] for image in images])
+        counted = relevant | [negatives == "all" or class_id in image["neg_category_ids"] for image in images]
+        counted &= split.gallery_ids != row["source_image_id"]
+        expected = oracle(relevant[counted], row_scores[counted])
+        assert [row[metric] for metric in METRICS] == pytest.approx(expected, abs=1e-9)
+
+
 def test_intervals_agree_with_an_independent_bootstrap(toy):
     generator = np.random.default_rng(1)
     skill = generator.uniform(0, 8, 12)[toy.truth.crops.classes, None]
@@ -183,7 +199,7 @@ def test_only_order_counts(split):
 def test_the_source_image_and_unjudged_images_have_no_effect(split, value):
     scores = scores_for(split)
     changed = np.where(split.judged(split.query_ids()), scores, value)
-    assert (changed[np.arange(len(scores)), split.gallery_columns(split.source_image_ids())] != 0).all()
+    changed[np.arange(len(scores)), split.gallery_columns(split.source_image_ids())] = value
     assert_same(goso_bench.score(split, changed), goso_bench.score(split, scores))
 
 

@@ -144,7 +144,7 @@ def test_a_tensor_column_and_integer_scores(plain):
         ("image_id", lambda ids: ids + 0.5, "whole numbers"),
         ("image_id", lambda ids: [decimal.Decimal(f"{id_}.5") for id_ in ids], "whole numbers"),
         ("image_id", lambda ids: [f"{id_}.jpg" for id_ in ids], "whole numbers"),
-        ("score", lambda scores: ["high"] * len(scores), "must hold numbers"),
+        ("score", lambda scores: ["high"] * len(scores), "must hold numbers.*high"),
         ("score", lambda scores: 2**60 + np.arange(len(scores)), "keeps apart"),
     ],
 )

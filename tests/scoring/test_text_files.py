@@ -1,9 +1,7 @@
 """CSV, TSV and TREC files as people and spreadsheets save them."""
 
-import bz2
-import gzip
-
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from goso_bench import GosoError, score
@@ -14,6 +12,8 @@ TREC = "", "{} Q0 {} 1 {} tag\n"
 LAYOUTS = {
     "csv": CSV,
     "tsv": ("query_id\timage_id\tscore\n", "{}\t{}\t{}\n"),
+    "spaces": ("query_id image_id score\n", "{} {} {}\n"),
+    "bars": ("query-id|image-id|score\n", "{}|{}|{}\n"),
     "trec": TREC,
     "trec with tabs and padding": ("\ufeff\n", " {}\t0\t{}   9\t{} tag \r\n\r\n"),
     "excel": ("\ufeffQuery ID;Image ID;Score\r\n", "{};{};{}\r\n"),
@@ -45,11 +45,12 @@ def test_layouts(tmp_path, plain, layout):
 
 
 @pytest.mark.parametrize("layout", [CSV, TREC])
-@pytest.mark.parametrize(("suffix", "codec"), [(".gz", gzip), (".bz2", bz2)])
-def test_compressed_files_in_many_blocks(tmp_path, federated, any_batching, layout, suffix, codec):
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".zst", ".lz4"])
+def test_compressed_files_in_many_blocks(tmp_path, federated, any_batching, layout, suffix):
     scores = np.where(federated.judged(federated.query_ids()), scores_for(federated), np.nan)
     path = tmp_path / f"run.csv{suffix}"
-    path.write_bytes(codec.compress(text_of(federated, scores, layout).encode()))
+    with pa.output_stream(path) as compressing:
+        compressing.write(text_of(federated, scores, layout).encode())
     assert_same(score(federated, path), score(federated, scores))
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(GosoError, match="cannot be read"):
