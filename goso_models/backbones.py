@@ -34,7 +34,7 @@ class Backbone(nn.Module):
         self, name: str, image_size: int | None = None, checkpoint: Path | None = None, pretrained: bool = True
     ) -> None:
         super().__init__()
-        config = _pretrained_config(name)
+        config = pretrained_config(name)
         architecture = name.partition(".")[0]
         download = pretrained and checkpoint is None
         # A bare name stands for whichever weights timm prefers today, so record which those are.
@@ -105,7 +105,7 @@ class Backbone(nn.Module):
         return final, maps
 
 
-def _pretrained_config(name: str) -> Any:
+def pretrained_config(name: str) -> Any:
     try:
         if timm.is_model(name):
             return timm.get_pretrained_cfg(name)

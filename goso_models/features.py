@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import timm
 import torch
+from filelock import FileLock
 from torch import Tensor
 
 from goso_bench.arrays import Bools, Ints
@@ -83,21 +84,14 @@ class FeatureSet:
         if extractor.reads_pixels or not runtime.cache_bytes:
             return
         wanted = list(range(len(self._keys))) if items is None else items.tolist()
-        cache, pooled_cache = extractor.caches
+        cache = extractor.caches[0]
         fits = cache.make_room({self._keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
         runtime.wait_for_everyone()
         if fits:
-            missing = [item for item in runtime.local_share(wanted) if self._keys[item] not in cache]
-            size = runtime.micro_batch_size
-            batches = [np.array(missing[start : start + size]) for start in range(0, len(missing), size)]
-            with runtime.progress(f"Features of {label}", len(missing)) as progress:
-                for batch, features in zip(batches, self.stream(batches), strict=True):
-                    on_host = {name: feature.cpu() for name, feature in features.items()}
-                    for row, item in enumerate(batch):
-                        cache.write(self._keys[item], {name: feature[row] for name, feature in on_host.items()})
-                        if self._keys[item] not in pooled_cache:
-                            pooled_cache.write(self._keys[item], {"pooled": on_host["pooled"][row]})
-                    progress.advance(len(batch))
+            share = runtime.local_share(wanted)
+            # Another command may be computing the same share, and then this one need not.
+            with FileLock(cache.folder / f".{runtime.accelerator.local_process_index}.lock"):
+                self._compute(label, [item for item in share if self._keys[item] not in cache])
             self._cache = cache
         elif runtime.is_main:
             gigabytes = len(wanted) * extractor.bytes_each / 1e9
@@ -138,6 +132,19 @@ class FeatureSet:
         fresh = ({name: feature[row].cpu() for name, feature in computed.items()} for row in range(len(pixels)))
         each = [next(fresh) if isinstance(item, Tensor) else item for item in fetched]
         return {name: torch.stack([features[name] for features in each]).to(device) for name in each[0]}
+
+    def _compute(self, label: str, items: list[int]) -> None:
+        runtime, (cache, pooled_cache) = self.extractor.runtime, self.extractor.caches
+        size = runtime.micro_batch_size
+        batches = [np.array(items[start : start + size]) for start in range(0, len(items), size)]
+        with runtime.progress(f"Features of {label}", len(items)) as progress:
+            for batch, features in zip(batches, self.stream(batches), strict=True):
+                on_host = {name: feature.cpu() for name, feature in features.items()}
+                for row, item in enumerate(batch):
+                    cache.write(self._keys[item], {name: feature[row] for name, feature in on_host.items()})
+                    if self._keys[item] not in pooled_cache:
+                        pooled_cache.write(self._keys[item], {"pooled": on_host["pooled"][row]})
+                progress.advance(len(batch))
 
     def _pixels(self, item: int) -> Tensor:
         mirror, position = divmod(item, len(self))

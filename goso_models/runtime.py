@@ -47,6 +47,11 @@ class Runtime:
         self.dtype = torch.bfloat16 if self.precision == "bfloat16" else torch.float32
         self.cache_bytes = int(cache_gb * 1e9)
         self.micro_batch_size = micro_batch_size or (16 if self.on_cpu else 64)
+        self.arguments = device, precision, cache_gb, micro_batch_size
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
+        return f"{name} in {self.precision}"
 
     @property
     def on_cpu(self) -> bool:

@@ -22,8 +22,11 @@ from goso_models.training.sampling import Samples
 
 CHECKPOINT, LOG = "checkpoint.safetensors", "metrics.jsonl"
 CHECKPOINT_SECONDS = 60.0
-# Heads on cached features are small, so they take larger pieces of a batch than a backbone does.
-_LITE_FACTOR = 4
+
+
+def piece_size(method: Method, runtime: Runtime) -> int:
+    """Samples through the method at once. A `lite` head is small, so it takes more than a backbone does."""
+    return runtime.micro_batch_size * (4 if method.tokens == "7x7" else 1)
 
 
 def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Path, runtime: Runtime) -> None:
@@ -34,8 +37,7 @@ def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Pat
         raise GosoError(f"A batch of {batch_size} cannot be shared by {accelerator.num_processes} processes.")
     steps_per_epoch = len(epochs[0].images) // batch_size
     own_rows = np.array(runtime.share(list(range(batch_size))))
-    piece_size = runtime.micro_batch_size * (_LITE_FACTOR if method.tokens == "7x7" else 1)
-    pieces = np.array_split(own_rows, math.ceil(len(own_rows) / piece_size))
+    pieces = np.array_split(own_rows, math.ceil(len(own_rows) / piece_size(method, runtime)))
 
     optimiser = Optimiser(method, settings)
     first = optimiser.restore(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else 0

@@ -1,0 +1,77 @@
+"""Fusion models' pairs a second, beside the model as the paper costs it and the device's matrix-product rate."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.measure import Setting, print_header, print_row, seconds
+from goso_models import Runtime
+from goso_models.backbones import Backbone
+from goso_models.costs import score_as_costed
+from goso_models.methods.base import Method
+from goso_models.methods.registry import METHODS
+from goso_models.prediction.pairs import score_block
+from goso_models.settings import Settings
+
+BACKBONES = {"DeiT-B": "deit_base_patch16_224.fb_in1k", "Swin-T": "swin_tiny_patch4_window7_224.ms_in1k"}
+# What the work for each image is spread over: COCO's small set.
+QUERIES, GALLERY = 1580, 5000
+
+
+def run(setting: Setting) -> None:
+    print_header(
+        "backbone", "precision", "head", "pairs/s", "as costed, pairs/s", "faster by", "GMac/s", "of matrix product"
+    )
+    for precision in dict.fromkeys(["float32", Runtime().precision]):
+        runtime = Runtime(precision=precision)
+        square = torch.randn([2048 if runtime.on_cpu else 8192] * 2, device=runtime.device, dtype=runtime.dtype)
+        peak = len(square) ** 3 / 1e9 / _seconds(partial(torch.mm, square, square), runtime)
+        for label, name in BACKBONES.items():
+            # Speed does not depend on the weights' values.
+            backbone, as_costed = Backbone(name, pretrained=False), None
+            for head in ("paper", "lite"):
+                method = METHODS["sea"](backbone, 60, Settings(head=head)).to(runtime.device).eval()
+                with runtime.inference():
+                    as_costed = as_costed or _as_costed_rate(method, runtime)
+                    rate, gmac = _our_rate(method, runtime)
+                speeds = f"{rate:,.0f}", f"{as_costed:,.1f}", f"{rate / as_costed:,.1f}×"
+                print_row(label, precision, head, *speeds, f"{rate * gmac:,.0f}", f"{rate * gmac / peak:.0%}")
+
+
+def _pixels(count: int, runtime: Runtime) -> torch.Tensor:
+    return torch.randint(256, (count, 224, 224, 3), dtype=torch.uint8, device=runtime.device)
+
+
+def _seconds(call: Callable[[], torch.Tensor], runtime: Runtime) -> float:
+    def finished() -> None:
+        call().flatten()[0].item()
+
+    finished()
+    return seconds(finished, repeats=3 if runtime.on_cpu else 7)
+
+
+def _as_costed_rate(method: Method, runtime: Runtime) -> float:
+    """At the best of two batch sizes."""
+    return max(
+        size / _seconds(partial(score_as_costed, method, _pixels(size, runtime), _pixels(size, runtime)), runtime)
+        for size in ((2, 4) if runtime.on_cpu else (64, 256))
+    )
+
+
+def _our_rate(method: Method, runtime: Runtime) -> tuple[float, float]:
+    """Pairs a second, with each image's share of the work included, and the GMac that a pair really takes."""
+    pixels = _pixels(4 if runtime.on_cpu else 64, runtime)
+
+    def encode() -> list[torch.Tensor]:
+        features = method.backbone(pixels, method.tokens)
+        return list(method.encode({name: feature.to(runtime.dtype) for name, feature in features.items()}))
+
+    image_seconds = _seconds(lambda: encode()[0], runtime) / len(pixels)
+    repeats = {"all": 2, "7x7": 16}[method.tokens] * (1 if runtime.on_cpu else 0.5)
+    side = [torch.cat([part] * int(repeats)) for part in encode()]
+    pair_seconds = _seconds(partial(score_block, method, side, side, None, int), runtime) / len(side[0]) ** 2
+    with FlopCounterMode(display=False) as counter, torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        method.score_all(*[[part[:1] for part in side]] * 2)
+    return 1 / (pair_seconds + image_seconds * (1 / QUERIES + 1 / GALLERY)), counter.get_total_flops() / 2e9

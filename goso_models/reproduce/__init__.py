@@ -1,0 +1,1 @@
+"""Rerunning the paper's five tables, and testing its claims."""

@@ -1,0 +1,99 @@
+"""Running a plan."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from goso_bench import Predictions, Split
+from goso_bench.errors import GosoError
+from goso_bench.files import StrPath, write_bytes
+from goso_bench.leaderboard import load_entries, submit
+from goso_bench.leaderboard.submission import predictions_sha256
+from goso_bench.versioned import encode_json
+from goso_models.backbones import pretrained_config
+from goso_models.reproduce.experiment import Experiment, is_trained
+from goso_models.reproduce.jobs import Job, run_jobs
+from goso_models.reproduce.plan import Row, SplitRole, plan_path, read_plan
+from goso_models.reproduce.results import RESULTS, Results, RowResult, predictions_of
+from goso_models.reproduce.tables import write_tables
+from goso_models.reproduce.tuning import Tuned, read_tuned
+from goso_models.runtime import Runtime
+
+logger = logging.getLogger(__name__)
+
+
+class Reproduction:
+    """The jobs of a plan's rows on the splits that are given. Other rows are left out, and the tables say so."""
+
+    def __init__(
+        self,
+        plan: str,
+        splits: Mapping[SplitRole, StrPath],
+        out: StrPath,
+        *,
+        root: Path | None = None,
+        checkpoints: Path | None = None,
+        tuned: Path | None = None,
+    ) -> None:
+        path = plan_path(plan)
+        self.plan, self.out = read_plan(path), Path(out)
+        experiment = Experiment(self.plan, self.out, root, checkpoints)
+        tuned = tuned or (path.parent / self.plan.tuned if self.plan.tuned else None)
+        chosen = read_tuned(tuned) if tuned else Tuned()
+        opened = {role: Split(folder, root) for role, folder in splits.items()}
+        rows = {row: seeds for row, seeds in self.plan.rows().items() if row.split in opened}
+        for absent in dict.fromkeys(experiment.checkpoint(row) for row in rows if experiment.lacks_checkpoint(row)):
+            logger.warning("%s does not exist, so its backbone's rows are left out. See --checkpoints.", absent)
+        self._jobs = {
+            row: [
+                experiment.job(row, opened[row.split], seed, chosen.settings_for(row))
+                for seed in range(seeds if is_trained(row.method) else 1)
+            ]
+            for row, seeds in rows.items()
+            if not experiment.lacks_checkpoint(row)
+        }
+        if not self._jobs:
+            raise GosoError(f"No row of the plan {plan} can run. Give its splits with --coco and --lvis.")
+        for job in self.jobs:
+            pretrained_config(job.backbone)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Backbone by backbone, so that its features are still cached for its next job."""
+        backbones = list(self.plan.backbones)
+        return sorted(
+            (job for seeds in self._jobs.values() for job in seeds), key=lambda job: backbones.index(job.row.backbone)
+        )
+
+    def run(self, runtime: Runtime | None = None, jobs: int = 1) -> None:
+        """Fill `out` with runs/, predictions/, a leaderboard/ of them, results.json and tables/."""
+        runtime = runtime or Runtime()
+        with runtime.sole_user_of(self.out):
+            run_jobs(self.jobs, runtime, jobs)
+            if runtime.is_main:
+                results = Results(plan=self.plan, rows=[self._submit(row) for row in self._jobs])
+                write_bytes(self.out / RESULTS, encode_json(results))
+                write_tables(self.out / RESULTS, self.out / "leaderboard", self.out / "tables")
+
+    def _submit(self, row: Row) -> RowResult:
+        seeds, leaderboard = self._jobs[row], self.out / "leaderboard"
+        files = [job.predictions for job in seeds]
+        hashes = list(map(predictions_sha256, files))
+        if not leaderboard.exists() or frozenset(hashes) not in map(predictions_of, load_entries(leaderboard)):
+            description = Predictions(files[0]).description
+            assert description
+            # The description's name tells the head and the stages, but no other setting.
+            others = [f"{key} {value}" for key, value in row.changes.items() if key not in ("head", "stages")]
+            name = ", ".join([str(description.name), *others])
+            submit(
+                files, name, split=seeds[0].split(), leaderboard=leaderboard, queries=self.plan.queries, replace=True
+            )
+        records = [record for job in seeds if (record := job.record())]
+        return RowResult(
+            row=row,
+            predictions_sha256=hashes,
+            parameters=records[0].parameters,
+            gmac=records[0].gmac,
+            seconds=round(sum(record.seconds for record in records), 1),
+            devices=sorted({record.device for record in records}),
+        )

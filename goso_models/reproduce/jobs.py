@@ -1,0 +1,144 @@
+"""Jobs: training one run and predicting with it. A finished one leaves a record, and is never repeated."""
+
+import hashlib
+import multiprocessing
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from goso_bench import Split
+from goso_bench.errors import GosoError
+from goso_bench.files import write_bytes
+from goso_bench.leaderboard.entry import slug
+from goso_bench.parallel import core_count
+from goso_bench.splits.rules import QuerySet, digest
+from goso_bench.versioned import decode_versioned, encode_json
+from goso_models.costs import count_costs
+from goso_models.model import load_model
+from goso_models.prediction.api import predict
+from goso_models.reproduce.plan import Row
+from goso_models.runtime import Runtime
+from goso_models.settings import Settings
+from goso_models.training.api import train
+
+FORMAT_VERSION = 1
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    parameters: int
+    gmac: float
+    seconds: float
+    device: str
+
+
+@dataclass(frozen=True)
+class Job:
+    row: Row
+    backbone: str
+    checkpoint: Path | None
+    settings: Settings | None  # None for a method that is not trained
+    image_size: int | None
+    split_folder: Path
+    root: Path | None
+    queries: QuerySet
+    out: Path
+
+    def __str__(self) -> str:
+        seed = f", seed {self.settings.seed}" if self.settings else ""
+        return f"{self.row.label} on {self.row.backbone}{seed}, {self.split_folder.name}"
+
+    def split(self) -> Split:
+        return Split(self.split_folder, self.root)
+
+    @cached_property
+    def run(self) -> Path:
+        """Named after all that decides it, so that a changed plan never takes an old run for its own."""
+        weights = ""
+        if self.checkpoint:
+            with self.checkpoint.open("rb") as file:
+                weights = hashlib.file_digest(file, "sha256").hexdigest()
+        data = self.split().manifest.training_fingerprint
+        key = digest(*map(str, (self.row.method, self.backbone, weights, self.settings, self.image_size, data)))
+        return self.out / "runs" / f"{slug(f'{self.row.method} {self.row.backbone}')}-{key[:8]}"
+
+    @cached_property
+    def predictions(self) -> Path:
+        key = digest(self.split().fingerprint, self.queries, str(self.row.osf), self.row.rerank or 0)
+        return self.out / "predictions" / f"{self.run.name}-{key[:6]}.parquet"
+
+    def record(self) -> Record | None:
+        path = self.predictions.with_suffix(".json")
+        if not (path.is_file() and self.predictions.is_file()):
+            return None
+        return decode_versioned(path.read_bytes(), Record, FORMAT_VERSION, path)
+
+    def execute(self, runtime: Runtime) -> None:
+        started, row, split = time.monotonic(), self.row, self.split()
+        osf = None if row.osf else False
+        if self.settings:
+            changes = msgspec.structs.asdict(self.settings)
+            train(row.method, self.backbone, split, self.run, checkpoint=self.checkpoint, runtime=runtime, **changes)
+            model = load_model(self.run, osf=osf)
+        else:
+            model = load_model(
+                row.method, self.backbone, checkpoint=self.checkpoint, osf=osf, image_size=self.image_size
+            )
+        predict(model, split, self.predictions, queries=self.queries, rerank=row.rerank, runtime=runtime)
+        if runtime.is_main:
+            costs = count_costs(model.method)
+            record = Record(
+                parameters=costs.parameters, gmac=costs.gmac, seconds=time.monotonic() - started, device=str(runtime)
+            )
+            write_bytes(self.predictions.with_suffix(".json"), encode_json(record))
+        runtime.wait_for_everyone()
+
+
+def run_jobs(jobs: Sequence[Job], runtime: Runtime, at_once: int = 1) -> None:
+    if at_once > 1 and runtime.accelerator.num_processes > 1:
+        raise GosoError("--jobs starts processes of its own. Leave it out under accelerate or torchrun.")
+    by_run: dict[Path, list[Job]] = {}
+    for job in jobs:
+        if not job.record():
+            by_run.setdefault(job.run, []).append(job)
+    done = len(jobs) - sum(map(len, by_run.values()))
+    runtime.wait_for_everyone()
+    for job in _finished(list(by_run.values()), runtime, at_once):
+        done += 1
+        if runtime.is_main:
+            print(f"Finished job {done} of {len(jobs)}: {job}", file=sys.stderr, flush=True)
+
+
+def _finished(groups: list[list[Job]], runtime: Runtime, at_once: int) -> Iterator[Job]:
+    if at_once == 1:
+        for group in groups:
+            yield from _execute(group, runtime)
+        return
+    threads = (max(1, core_count() // at_once),)
+    pool = ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), torch.set_num_threads, threads)
+    try:
+        for future in as_completed(pool.submit(_execute_apart, group, runtime.arguments) for group in groups):
+            yield from future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _execute(group: list[Job], runtime: Runtime) -> Iterator[Job]:
+    for job in group:
+        job.execute(runtime)
+        yield job
+
+
+def _execute_apart(group: list[Job], runtime_arguments: tuple[Any, ...]) -> list[Job]:
+    try:
+        return list(_execute(group, Runtime(*runtime_arguments)))
+    finally:
+        torch.cuda.empty_cache()  # The other processes share the device.
