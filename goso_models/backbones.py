@@ -22,6 +22,7 @@ Features = dict[str, Tensor]
 Tokens = Literal["all", "7x7"]
 
 _GRID = 7
+_NOT_A_VIT = "{} is no ViT that takes images of any shape, which `regions` needs. Use a ViT, DeiT or DINOv2."
 
 
 class Backbone(nn.Module):
@@ -31,7 +32,12 @@ class Backbone(nn.Module):
     std: Tensor
 
     def __init__(
-        self, name: str, image_size: int | None = None, checkpoint: Path | None = None, pretrained: bool = True
+        self,
+        name: str,
+        image_size: int | None = None,
+        checkpoint: Path | None = None,
+        pretrained: bool = True,
+        any_shape: bool = False,
     ) -> None:
         super().__init__()
         config = pretrained_config(name)
@@ -43,10 +49,16 @@ class Backbone(nn.Module):
         if download and not config.has_weights:
             raise GosoError(f"timm has no pretrained weights for {name}. Give your own with --checkpoint.")
         sized: dict[str, Any] = {"img_size": self.image_size} if config.fixed_input_size else {}
+        if any_shape:
+            sized = {"dynamic_img_size": True}
         try:
             self.network: Any = timm.create_model(self.name, pretrained=download, num_classes=0, **sized)
         except Exception as error:  # The Hub's clients raise many kinds.
+            if isinstance(error, TypeError) and "dynamic_img_size" in str(error):
+                raise GosoError(_NOT_A_VIT.format(name)) from None
             raise GosoError(f"Could not load {self.name}: {error}") from None
+        if any_shape and not getattr(self.network, "dynamic_img_size", False):
+            raise GosoError(_NOT_A_VIT.format(name))
         if checkpoint:
             load_backbone_checkpoint(self.network, checkpoint, name)
         for statistic in ("mean", "std"):

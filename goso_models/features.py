@@ -8,6 +8,7 @@ import numpy as np
 import timm
 import torch
 from filelock import FileLock
+from PIL import Image
 from torch import Tensor
 
 from goso_bench.arrays import Bools, Ints
@@ -31,8 +32,14 @@ class Extractor:
         self.backbone, self.runtime = method.backbone, runtime
         self.tokens, self.reads_pixels = method.tokens, method.reads_pixels
 
-    def __call__(self, pixels: Tensor) -> Features:
-        pixels = pixels.to(self.runtime.device)
+    def for_crops(self) -> "Extractor":
+        return self
+
+    def pixels(self, image: Image.Image) -> Tensor:
+        return self.backbone.pixels(image)
+
+    def __call__(self, pixels: Tensor | Sequence[Tensor]) -> Features:
+        pixels = torch.stack(list(pixels)).to(self.runtime.device)
         if self.reads_pixels:
             return {"pixels": pixels}
         size, batches = self.runtime.micro_batch_size, []
@@ -126,7 +133,7 @@ class FeatureSet:
             rows = torch.from_numpy(np.searchsorted(self._resident[0], items)).to(device)
             return {name: feature[rows] for name, feature in self._resident[1].items()}
         pixels = [item for item in fetched if isinstance(item, Tensor)]
-        computed = self.extractor(torch.stack(pixels)) if pixels else {}
+        computed = self.extractor(pixels) if pixels else {}
         if len(pixels) == len(fetched):
             return computed
         fresh = ({name: feature[row].cpu() for name, feature in computed.items()} for row in range(len(pixels)))
@@ -148,5 +155,5 @@ class FeatureSet:
 
     def _pixels(self, item: int) -> Tensor:
         mirror, position = divmod(item, len(self))
-        pixels = self.extractor.backbone.pixels(self.images[position])
+        pixels = self.extractor.pixels(self.images[position])
         return pixels.flip(1) if mirror else pixels

@@ -17,6 +17,8 @@ from goso_models.methods.registry import METHODS, find_method
 from goso_models.settings import Settings, resolve_settings
 from goso_models.weights import digest_of, load_tensors
 
+REGIONS_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+
 
 @dataclass(frozen=True, repr=False)
 class Model:
@@ -56,9 +58,11 @@ def new_model(
 ) -> Model:
     """With a pretrained backbone, and everything else as the seed draws it."""
     find_method(name)
+    if name == "regions":
+        backbone_name = backbone_name or REGIONS_BACKBONE
     if backbone_name is None:
         raise GosoError(f"{name} needs a timm model, such as --backbone deit_tiny_patch16_224.fb_in1k.")
-    backbone = Backbone(backbone_name, settings.image_size, Path(checkpoint) if checkpoint else None)
+    backbone = _backbone(name, backbone_name, settings, checkpoint=Path(checkpoint) if checkpoint else None)
     config = runs.RunConfig(
         method=name,
         backbone=backbone.name,
@@ -74,7 +78,7 @@ def build_method(config: runs.RunConfig, backbone: Backbone) -> Method:
     class_count = len(config.training.class_names) if config.training else 1
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.settings.seed)
-        method = find_method(config.method)(backbone, class_count, config.settings)
+        method = find_method(config.method, trained=bool(config.training))(backbone, class_count, config.settings)
     if config.settings.osf and (not method.has_osf or method.reads_pixels):
         raise GosoError(
             f"{config.method} has no frozen backbone beside it whose cosine could be added. Leave out --osf."
@@ -84,13 +88,17 @@ def build_method(config: runs.RunConfig, backbone: Backbone) -> Method:
     return method.eval()
 
 
+def _backbone(method: str, name: str, settings: Settings, **weights: Any) -> Backbone:
+    return Backbone(name, settings.image_size, any_shape=method == "regions", **weights)
+
+
 def _load_run(folder: Path, osf: bool | None) -> Model:
     config = runs.read_config(folder)
     if not runs.is_finished(folder):
         raise GosoError(f"The run {folder} has not finished. Repeat its `goso-models train` command to resume it.")
     if osf is not None:
         config = replace(config, settings=replace(config.settings, osf=osf))
-    method = build_method(config, Backbone(config.backbone, config.settings.image_size, pretrained=False))
+    method = build_method(config, _backbone(config.method, config.backbone, config.settings, pretrained=False))
     try:
         method.load_state_dict(load_tensors(folder / runs.WEIGHTS))
     except RuntimeError as error:

@@ -26,7 +26,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     image_size: Annotated[
         Annotated[int, Meta(ge=32, le=2048)] | None,
-        Meta(description="The side that images are resized to: 224, unless the backbone's name states another."),
+        Meta(description="The side that images are resized to: 224, unless the backbone's name states another. For `regions`, that of a square as large: 420."),
     ] = None
     head: Annotated[Literal["paper", "lite"], Meta(description="`lite` is our cheaper head.")] = "paper"
     stages: Annotated[tuple[_Stage, ...], Meta(min_length=1, description="The stages that are fused, such as 3,4.")] = (
@@ -66,9 +66,11 @@ def resolve_settings(
     in_file = {plain_key(key): value for key, value in read_toml(Path(config)).items()} if config else {}
     file_recipe = in_file.pop("recipe", "paper")
     recipes = tomllib.loads(files("goso_models").joinpath("recipes.toml").read_text("utf-8"))
+    own = recipes.pop("methods").get(method, {})
     check_choice("The recipe", recipe or file_recipe, list(recipes))
     chosen = recipes[recipe or file_recipe]
-    values = {key: value for key, value in chosen.items() if not isinstance(value, dict)} | chosen.get(method, {})
+    values = {key: value for key, value in chosen.items() if not isinstance(value, dict)} | own
+    values |= chosen.get(method, {})
     given = {key: value for key, value in (changes or {}).items() if value is not None}
     values |= in_file | given
     for key in values:

@@ -15,6 +15,9 @@ Command = Callable[..., None]
 
 split_option = click.option("--split", type=FOLDER, required=True, help="The split's folder.")
 root_option = click.option("--root", type=FOLDER, help="Where the split's photographs are now, if they have moved.")
+expand_option = click.option(
+    "--expand", is_flag=True, help="With `regions`, search again with the best matches added to the query."
+)
 checkpoint_option = click.option(
     "--checkpoint", type=FILE, help="Your own backbone weights, such as MoCo's or ReLabel's."
 )

@@ -33,6 +33,7 @@ def _prediction_options(command: shared.Command) -> shared.Command:
             click.option(
                 "--rerank", type=click.IntRange(1), metavar="K", help="Run a fusion model on the frozen top K only."
             ),
+            shared.expand_option,
             click.option("--allow-seen-images", is_flag=True, help="Accept a run that trained on gallery images."),
             click.option("--allow-other-classes", is_flag=True, help="Accept a run with other known classes."),
             shared.setting_options("image_size", "osf", "options"),
@@ -55,7 +56,7 @@ def _predict(method_or_run: str, split: Path, root: Path | None, **options: Any)
 def predict(**options: Any) -> None:
     """Write a model's scores for a split.
 
-    METHOD_OR_RUN is `frozen`, your own module:Class if it needs no training, a run's folder, or hf://owner/name.
+    METHOD_OR_RUN is `frozen`, `regions`, your own module:Class if it needs no training, a run's folder, or hf://owner/name.
     """
     split = _predict(**options)
     if options["runtime"].is_main:

@@ -26,6 +26,7 @@ class PairBatch:
     crops: Features
     classes: Tensor  # each crop's
     images: Features  # crops × (1 + negatives) × ...: another image of the class, then images without it
+    labels: Tensor | None = None  # of `images`, as in an ImageBatch
 
 
 class Method(nn.Module):
@@ -54,6 +55,10 @@ class Method(nn.Module):
     def encode(self, features: Features) -> Encoding:
         """All that scoring needs of each image alone."""
         raise NotImplementedError
+
+    def encode_crops(self, features: Features) -> Encoding:
+        """For a method that treats crops and photographs differently."""
+        return self.encode(features)
 
     def score_all(self, crops: Encoding, images: Encoding) -> Tensor:
         """Crops × images."""

@@ -13,6 +13,8 @@ from goso_models.methods.frozen import Frozen
 from goso_models.methods.ft import FineTuned
 from goso_models.methods.fusion import Fusion
 from goso_models.methods.tfa import TwoStageFineTuned
+from goso_models.regions.trained import TrainedRegions
+from goso_models.regions.untrained import Regions
 from goso_models.settings import Settings
 
 Factory = Callable[[Backbone, int, Settings], Method]
@@ -28,11 +30,14 @@ METHODS: dict[str, Factory] = {
     "mpa": partial(Fusion, form="mpa", ranking=False),
     "sea-rank": partial(Fusion, form="sea", ranking=True),
     "mpa-rank": partial(Fusion, form="mpa", ranking=True),
+    "regions": Regions,
 }
 
 
-def find_method(name: str) -> Factory:
+def find_method(name: str, trained: bool = False) -> Factory:
     """One of METHODS, or `module:Class` from the working directory or an installed package."""
+    if name == "regions" and trained:
+        return TrainedRegions
     if name in METHODS:
         return METHODS[name]
     module_name, _, class_name = name.partition(":")

@@ -14,12 +14,15 @@ from goso_bench.files import StrPath
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.splits.rules import QuerySet
 from goso_models import provenance
-from goso_models.features import Extractor, FeatureSet
+from goso_models.features import FeatureSet
 from goso_models.methods.base import PairScorer
 from goso_models.model import Model, load_model
 from goso_models.prediction.describe import describe
 from goso_models.prediction.parts import Parts
 from goso_models.prediction.rows import RowScorer
+from goso_models.regions.extraction import new_extractor
+from goso_models.regions.trained import TrainedRegions
+from goso_models.regions.untrained import Regions
 from goso_models.runtime import Runtime
 from goso_models.weights import digest_of
 
@@ -32,6 +35,7 @@ def predict(
     queries: QuerySet = "large",
     negatives: Negatives = "judged",
     rerank: int | None = None,
+    expand: bool = False,
     allow_seen_images: bool = False,
     allow_other_classes: bool = False,
     runtime: Runtime | None = None,
@@ -42,17 +46,20 @@ def predict(
     runtime, method, out = runtime or Runtime(), model.method, Path(out)
     if rerank is not None and (rerank < 1 or not isinstance(method, PairScorer) or method.reads_pixels):
         raise GosoError("--rerank takes a count from 1 up, and a method that scores pairs on a frozen backbone.")
+    if expand and not isinstance(method, Regions):
+        raise GosoError("Only `regions` can expand a query. Leave out --expand.")
     if out.is_dir():
         raise GosoError(f"{out} is a folder. Give --out a file's name, such as predictions.parquet.")
     top_k = rerank and min(rerank, len(split.gallery_ids) - 1)
 
     crops, photographs = split.queries(queries), split.gallery()
-    extractor = Extractor(method.to(runtime.device), runtime)
+    extractor = new_extractor(method.to(runtime.device), runtime)
     gallery = FeatureSet(extractor, photographs, photographs.digests())
     seen = provenance.seen_in_training(photographs, gallery.digests, model.training_images)
     flags = _check_fit(model, split, seen, allow_seen_images, allow_other_classes)
     flags += [*(["--rerank", str(top_k)] if top_k else []), *(["--negatives", "all"] if negatives == "all" else [])]
-    query_features = FeatureSet(extractor, crops, crops.digests())
+    flags += ["--expand"] if expand else []
+    query_features = FeatureSet(extractor.for_crops(), crops, crops.digests())
 
     def wanted(rows: Ints) -> Bools | None:
         """None for every pair. Where most are judged, scoring all is quicker than picking them out."""
@@ -80,9 +87,14 @@ def predict(
             for number in numbers:
                 rows = blocks[number]
                 if top_k:
-                    parts.write(number, scorer.rerank(rows, sources[rows], top_k, progress.advance))
+                    scores = scorer.rerank(rows, sources[rows], top_k, progress.advance)
+                elif expand:
+                    scores = scorer.score_expanded(rows, sources[rows], progress.advance)
                 else:
-                    parts.write(number, scorer.score(rows, wanted(rows), progress.advance))
+                    scores = scorer.score(rows, wanted(rows), progress.advance)
+                if isinstance(method, TrainedRegions) and method.is_calibrated:
+                    scores = method.probabilities(scores, expand).float()
+                parts.write(number, scores)
         runtime.wait_for_everyone()
         if runtime.is_main:
             description = describe(model, split, queries, top_k, len(seen), flags)

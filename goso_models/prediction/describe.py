@@ -6,12 +6,15 @@ import shlex
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from goso_bench import Description, Split
 from goso_bench.splits.rules import QuerySet
 from goso_models.methods.base import PairScorer
 from goso_models.methods.registry import METHODS
 from goso_models.model import Model
-from goso_models.settings import STAGES, Settings
+from goso_models.regions.untrained import Regions
+from goso_models.settings import STAGES, Settings, resolve_settings
 
 _BEYOND_IMAGENET_1K = re.compile(r"in(12|21|22)k|lvd|laion|openai|webli|yfcc|ig1b|datacomp|dfn|metaclip|jft|_ft_")
 
@@ -24,8 +27,9 @@ def describe(
     ours = config.method in METHODS
     pretraining, scale = (None, None) if config.backbone_checkpoint else _pretraining(config.backbone.partition(".")[2])
     backbone = config.backbone + (f" ({config.backbone_checkpoint})" if config.backbone_checkpoint else "")
+    expanded = "--expand" in flags
     return Description(
-        name=f"{config.method}{''.join(f', {trait}' for trait in _traits(model, rerank))} on {backbone}",
+        name=f"{config.method}{''.join(f', {trait}' for trait in _traits(model, rerank, expanded))} on {backbone}",
         method=config.method,
         backbone=backbone,
         pretraining=pretraining,
@@ -34,7 +38,7 @@ def describe(
         training_fingerprint=config.training.fingerprint if config.training else None,
         parameters=sum(weight.numel() for weight in model.method.parameters()),
         seed=config.settings.seed if config.training else None,
-        uses_other_gallery_images=True if rerank else False if ours else None,
+        uses_other_gallery_images=True if rerank or expanded else False if ours else None,
         uses_other_queries=False if ours else None,
         uses_class_names=False if ours else None,
         rerank_top_k=rerank,
@@ -50,7 +54,7 @@ def _pretraining(tag: str) -> tuple[str | None, Literal["imagenet-1k", "larger"]
     return ("ImageNet-1k", "imagenet-1k") if tag.endswith("in1k") else (None, None)
 
 
-def _traits(model: Model, rerank: int | None) -> Iterator[str]:
+def _traits(model: Model, rerank: int | None, expanded: bool) -> Iterator[str]:
     method, settings = model.method, model.config.settings
     if method.tokens and model.config.method in METHODS:
         yield f"{settings.head} head"
@@ -60,12 +64,17 @@ def _traits(model: Model, rerank: int | None) -> Iterator[str]:
         yield "no OSF"
     if rerank:
         yield f"top {rerank}"
+    if isinstance(method, Regions):
+        yield "trained" if model.config.training else "untrained"
+        yield f"{settings.image_size} px"
+    if expanded:
+        yield "expanded"
 
 
 def _command(model: Model, prediction: list[str]) -> str:
     """Commands that make the same predictions, without the user's own paths."""
     config = model.config
-    source = [config.method, "--backbone", config.backbone, *_options(config.settings)]
+    source = [config.method, "--backbone", config.backbone, *_options(config.method, config.settings)]
     if config.backbone_checkpoint:
         source += ["--checkpoint", config.backbone_checkpoint]
     commands = [["predict", *(["run"] if config.training else source), *prediction, "--out", "predictions.parquet"]]
@@ -74,8 +83,9 @@ def _command(model: Model, prediction: list[str]) -> str:
     return " && ".join(shlex.join(["goso-models", *command]) for command in commands)
 
 
-def _options(settings: Settings) -> Iterator[str]:
-    defaults = Settings(image_size=224)
+def _options(method: str, settings: Settings) -> Iterator[str]:
+    defaults = resolve_settings(method)
+    defaults = replace(defaults, image_size=defaults.image_size or 224)
     for name in Settings.__struct_fields__:
         value, option = getattr(settings, name), name.replace("_", "-")
         if name == "options":

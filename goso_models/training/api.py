@@ -10,6 +10,8 @@ from goso_bench.files import StrPath
 from goso_models import provenance, runs
 from goso_models.features import Extractor
 from goso_models.model import Model, load_model, new_model
+from goso_models.regions.trained import TrainedRegions
+from goso_models.regions.training import train_regions
 from goso_models.runtime import Runtime
 from goso_models.settings import resolve_settings
 from goso_models.training.batches import Batches
@@ -19,7 +21,7 @@ from goso_models.training.sampling import epoch_samples
 
 def train(
     method: str,
-    backbone: str,
+    backbone: str | None,
     split: Split | StrPath,
     out: StrPath,
     *,
@@ -53,8 +55,10 @@ def train(
     with runtime.sole_user_of(folder):
         if runtime.is_main:
             runs.start(folder, model.config, images)
-        batches = Batches(data, Extractor(model.method.to(runtime.device), runtime), digests, epochs)
-        fit(model.method, batches, epochs, folder, runtime)
+        if isinstance(placed := model.method.to(runtime.device), TrainedRegions):
+            train_regions(placed, data, epochs, folder, runtime)
+        else:
+            fit(placed, Batches(data, Extractor(placed, runtime), digests, epochs), epochs, folder, runtime)
         if runtime.is_main:
             runs.finish(folder, model.method)
             (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -26,7 +26,7 @@ class Batches:
         self._used_crops = np.unique(np.concatenate([samples.crops for samples in epochs]))
         crops = data.crops.subset(self._used_crops)
         self._images = FeatureSet(extractor, data.images, image_digests, mirrored=True)
-        self._crops = FeatureSet(extractor, crops, crops.digests(), mirrored=True)
+        self._crops = FeatureSet(extractor.for_crops(), crops, crops.digests(), mirrored=True)
         image_items, crop_items = (
             np.unique(np.concatenate(items)) for items in zip(*map(self._items, epochs), strict=True)
         )
@@ -37,6 +37,13 @@ class Batches:
             if len(items):
                 features.fill_cache(label, items)
                 features.keep_in_memory(items)
+
+    def image_features(self, positions: Ints) -> Features:
+        return _gathered(self._images, positions)
+
+    def crop_features(self, positions: Ints) -> Features:
+        """Of crops that some epoch draws."""
+        return _gathered(self._crops, np.searchsorted(self._used_crops, positions))
 
     def stream(self, batches: Iterable[Samples]) -> Iterator[ImageBatch | PairBatch]:
         def fetch(samples: Samples) -> tuple[Samples, list[Features | Tensor], list[Features | Tensor]]:
@@ -53,6 +60,7 @@ class Batches:
                     self._crops.finish(crop_items, fetched_crops),
                     torch.from_numpy(self._data.crop_classes[samples.crops]).to(self._device),
                     {name: torch.unflatten(feature, 0, samples.images.shape) for name, feature in images.items()},
+                    torch.from_numpy(self._data.labels[samples.images]).to(self._device),
                 )
 
     def _items(self, samples: Samples) -> tuple[Ints, Ints]:
@@ -60,3 +68,9 @@ class Batches:
             self._images.items(samples.images, samples.mirror_images).ravel(),
             self._crops.items(np.searchsorted(self._used_crops, samples.crops), samples.mirror_crops),
         )
+
+
+def _gathered(features: FeatureSet, items: Ints) -> Features:
+    size = features.extractor.runtime.micro_batch_size
+    parts = list(features.stream(np.split(items, range(size, len(items), size))))
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,136 @@
+"""`regions` with training: detectors for the known classes, weighed against the best match by how known a crop looks.
+
+Training never bends the vectors that are matched, so it cannot harm them for classes that it has not seen.
+docs/regions.md gives the formulas, and the validation figures behind the constants.
+"""
+
+import math
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from goso_models.backbones import Backbone, Features
+from goso_models.methods.base import Encoding, PairBatch, inner_products, multi_label_loss, unit_length
+from goso_models.regions.extraction import REGIONS
+from goso_models.regions.untrained import Regions, best_matches, mean_best_region
+from goso_models.settings import Settings
+
+MEMORY_IMAGES = 2000
+_NEIGHBOURS = 7
+_DETECTOR_SCALE, _DETECTOR_START = 15.0, -9.0
+_DROPOUT, _LABEL_SMOOTHING = 0.3, 0.1
+# The log-odds of a known class against "none of them".
+_GATE_CLASSIFIER, _GATE_DETECTOR, _GATE_CLOSENESS, _GATE_OFFSET = 1.1, 0.35, -7.5, 0.4
+_MATCH_SLOPE, _MATCH_MIDPOINT = 12.0, 0.25
+
+
+class TrainedRegions(Regions):
+    """The second part of a crop's encoding is its chance of each known class, and of a photograph's that it shows it."""
+
+    trains_on: Literal["pairs and negatives"] = "pairs and negatives"
+    expansion_weight = 0.5
+
+    crop_mean: Tensor
+    region_mean: Tensor
+    prototypes: Tensor  # where the detectors start
+    memory: Tensor  # training photographs' regions, without labels
+    usual_closeness: Tensor  # of a crop and its neighbours in the memory
+    calibration: Tensor  # slope and intercept on the log-odds, without and with expansion; NaN until it is fitted
+
+    def __init__(self, backbone: Backbone, class_count: int, settings: Settings) -> None:
+        super().__init__(backbone, class_count, settings)
+        width = backbone.network.num_features
+        self.classifier, self.detectors = nn.Linear(2 * width, class_count), nn.Linear(width, class_count)
+        for weight in self.detectors.parameters():
+            nn.init.zeros_(weight)
+        self.register_buffer("crop_mean", torch.zeros(2, width))
+        self.register_buffer("region_mean", torch.zeros(width))
+        self.register_buffer("prototypes", torch.zeros(class_count, width))
+        self.register_buffer("memory", torch.zeros(0, REGIONS, width, dtype=torch.bfloat16))
+        self.register_buffer("usual_closeness", torch.zeros(()))
+        self.register_buffer("calibration", torch.full((2, 2), torch.nan))
+        self.register_load_state_dict_pre_hook(_fit_memory)  # type: ignore[no-untyped-call]
+
+    def prepare(self, crops: Features, classes: Tensor, images: Features) -> None:
+        """Before the first step, from a sample of the training data."""
+        self.crop_mean = _crop_parts(crops).mean(0)
+        self.region_mean = super().region_vectors(images).mean((0, 1))
+        members = functional.one_hot(classes, self.class_count).T.float()
+        self.prototypes = unit_length(members @ self.crop_vectors(crops))
+
+    def loss(self, batch: PairBatch) -> Tensor:
+        assert batch.labels is not None
+        naming = functional.cross_entropy(
+            self._classify(batch.crops).float(), batch.classes, label_smoothing=_LABEL_SMOOTHING
+        )
+        presence = self._presence(self.region_vectors(batch.images).flatten(0, 1))
+        return naming + multi_label_loss(presence, batch.labels.flatten(0, 1))
+
+    def remember(self, crops: Features, own: Tensor, images: Features) -> None:
+        """After the last step. `own` is crops × images, true for a crop's own photograph."""
+        self.memory = self.region_vectors(images).bfloat16()
+        matches = best_matches(self.crop_vectors(crops), self.memory).masked_fill(own, -1)
+        self.usual_closeness = matches.topk(min(_NEIGHBOURS, len(self.memory) - 1)).values.mean()
+
+    def region_vectors(self, features: Features) -> Tensor:
+        return unit_length(super().region_vectors(features) - self.region_mean)
+
+    def crop_vectors(self, features: Features) -> Tensor:
+        return unit_length((_crop_parts(features) - self.crop_mean).sum(1))
+
+    def encode(self, features: Features) -> Encoding:
+        regions = self.region_vectors(features)
+        return [regions, self._presence(regions).sigmoid()]
+
+    def encode_crops(self, features: Features) -> Encoding:
+        vectors = self.crop_vectors(features)
+        closeness, neighbours = best_matches(vectors, self.memory).topk(min(_NEIGHBOURS, len(self.memory)))
+        vectors = unit_length(vectors + mean_best_region(vectors, self.memory[neighbours].float()))
+        odds = (
+            _GATE_CLASSIFIER * self._classify(features).log_softmax(1)
+            + _GATE_DETECTOR * self._detect(vectors)
+            + _GATE_CLOSENESS * (closeness.mean(1, keepdim=True) - self.usual_closeness)
+            + _GATE_OFFSET
+        )
+        return [vectors, functional.pad(odds, (0, 1)).softmax(1)]
+
+    def score_matches(self, matches: Tensor, crops: Encoding, images: Encoding) -> Tensor:
+        known, other = crops[1][:, :-1], crops[1][:, -1:]
+        alike = torch.sigmoid(_MATCH_SLOPE * (matches - (self.usual_closeness + _MATCH_MIDPOINT)))
+        return inner_products(known, images[1]).addcmul_(other, alike)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.calibration.isfinite().all())
+
+    def probabilities(self, scores: Tensor, expanded: bool) -> Tensor:
+        slope, intercept = self.calibration[int(expanded)].tolist()
+        return torch.sigmoid(slope * log_odds(scores) + intercept)
+
+    def _classify(self, crops: Features) -> Tensor:
+        parts = (_crop_parts(crops) - self.crop_mean).flatten(1) * math.sqrt(self.crop_mean.shape[1])
+        dropped = functional.dropout(parts, _DROPOUT, self.training)
+        return inner_products(dropped, self.classifier.weight) + self.classifier.bias
+
+    def _detect(self, vectors: Tensor) -> Tensor:
+        cosines = inner_products(vectors, self.prototypes + self.detectors.weight) + self.detectors.bias
+        return _DETECTOR_SCALE * cosines + _DETECTOR_START
+
+    def _presence(self, regions: Tensor) -> Tensor:
+        return self._detect(regions).logsumexp(1)
+
+
+def log_odds(scores: Tensor) -> Tensor:
+    return torch.logit(scores.double(), 1e-12)
+
+
+def _crop_parts(features: Features) -> Tensor:
+    return torch.stack([features["pooled"], features["patches"]], 1)
+
+
+def _fit_memory(method: TrainedRegions, state: dict[str, Tensor], *_: Any) -> None:
+    """Its length is that of the training data, which a run's config does not hold."""
+    if "memory" in state:
+        method.memory = method.memory.new_empty(len(state["memory"]), *method.memory.shape[1:])

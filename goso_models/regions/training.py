@@ -1,0 +1,62 @@
+"""What `regions` does before and after the training loop."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from goso_bench.errors import GosoError
+from goso_bench.splits.training import TrainingData
+from goso_models.regions.calibration import calibrate, plan_rehearsal
+from goso_models.regions.extraction import RegionExtractor
+from goso_models.regions.trained import MEMORY_IMAGES, TrainedRegions
+from goso_models.runtime import Runtime
+from goso_models.training.batches import Batches
+from goso_models.training.loop import fit
+from goso_models.training.sampling import Samples, epoch_samples
+
+logger = logging.getLogger(__name__)
+
+_REHEARSAL = "rehearsal"
+_SAMPLED_CROPS, _CROPS_FOR_CLOSENESS = 20_000, 1000
+
+
+def train_regions(
+    method: TrainedRegions, data: TrainingData, epochs: Sequence[Samples], folder: Path, runtime: Runtime
+) -> None:
+    settings, extractor = method.settings, RegionExtractor(method, runtime)
+    rehearsal = plan_rehearsal(data, settings.seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        understudy = TrainedRegions(method.backbone, len(rehearsal.training.class_names), settings).to(runtime.device)
+    _fit(method, data, epochs, extractor, folder)
+    try:
+        fewer = [epoch_samples(rehearsal.training, method.trains_on, settings, n) for n in range(settings.epochs)]
+    except GosoError:  # Nothing is left to train on.
+        pass
+    else:
+        _fit(understudy, rehearsal.training, fewer, extractor, folder / _REHEARSAL)
+        method.calibration.copy_(calibrate(understudy, rehearsal, data, extractor))
+    runtime.wait_for_everyone()
+    if runtime.is_main:
+        shutil.rmtree(folder / _REHEARSAL, ignore_errors=True)
+        if not method.is_calibrated:
+            logger.warning("The training data is too little to calibrate on, so this run gives no probabilities.")
+
+
+def _fit(
+    method: TrainedRegions, data: TrainingData, epochs: Sequence[Samples], extractor: RegionExtractor, folder: Path
+) -> None:
+    runtime, batches = extractor.runtime, Batches(data, extractor, data.images.digests(), epochs)
+    # An epoch is in random order, with classes as balanced as training sees them.
+    crop_rows = epochs[0].crops[:_SAMPLED_CROPS]
+    drawn = np.unique(np.concatenate([samples.images for samples in epochs]))
+    image_rows = np.random.RandomState(method.settings.seed).permutation(drawn)[:MEMORY_IMAGES]
+    crops, images = batches.crop_features(crop_rows), batches.image_features(image_rows)
+    method.prepare(crops, torch.from_numpy(data.crop_classes[crop_rows]).long().to(runtime.device), images)
+    fit(method, batches, epochs, folder, runtime)
+    own = torch.from_numpy(data.crop_images[crop_rows[:_CROPS_FOR_CLOSENESS], None] == image_rows)
+    method.remember({name: part[: len(own)] for name, part in crops.items()}, own.to(runtime.device), images)

@@ -1,0 +1,60 @@
+"""`regions` without training: the cosine of a crop and the photograph's region that is most like it."""
+
+import torch
+from torch import Tensor
+
+from goso_models.backbones import Features
+from goso_models.methods.base import Encoding, Method, inner_products, unit_length
+
+# Query expansion adds the best region of this many best images.
+EXPANSION_IMAGES = 5
+_SCENE_WEIGHT = 0.5
+# Cosines held at once: what a processor's cache takes, and enough to keep a GPU busy.
+_CPU_TILE, _GPU_TILE = 1 << 20, 1 << 28
+
+
+class Regions(Method):
+    """The first part of a crop's encoding is its vector, and of a photograph's its regions' vectors."""
+
+    expansion_weight = 1.0
+
+    def encode(self, features: Features) -> Encoding:
+        return [self.region_vectors(features)]
+
+    def encode_crops(self, features: Features) -> Encoding:
+        return [self.crop_vectors(features)]
+
+    def region_vectors(self, features: Features) -> Tensor:
+        return unit_length(features["regions"].float() + _SCENE_WEIGHT * features["pooled"].unsqueeze(-2))
+
+    def crop_vectors(self, features: Features) -> Tensor:
+        return unit_length(features["pooled"] + features["patches"])
+
+    def score_all(self, crops: Encoding, images: Encoding) -> Tensor:
+        return self.score_matches(best_matches(crops[0], images[0]), crops, images)
+
+    def score_matches(self, matches: Tensor, crops: Encoding, images: Encoding) -> Tensor:
+        """Scores from `best_matches`. It reads no vectors, which an index keeps in another form."""
+        return matches
+
+    def expand(self, crops: Encoding, regions: Tensor) -> Encoding:
+        """`regions` is crops × images × regions × width: those of each crop's best images."""
+        return [unit_length(crops[0] + self.expansion_weight * mean_best_region(crops[0], regions)), *crops[1:]]
+
+
+def best_matches(vectors: Tensor, regions: Tensor) -> Tensor:
+    """Vectors × images: each one's largest inner product with a region of each image."""
+    tile = _CPU_TILE if regions.device.type == "cpu" else _GPU_TILE
+    images_at_once = max(1, tile // (regions.shape[1] * max(len(vectors), regions.shape[2])))
+    return torch.cat(
+        [
+            inner_products(part.flatten(0, 1).float(), vectors).view(len(part), -1, len(vectors)).amax(1)
+            for part in torch.split(regions, images_at_once)
+        ]
+    ).T
+
+
+def mean_best_region(vectors: Tensor, regions: Tensor) -> Tensor:
+    """For each vector, the mean of its best region in each of its own images: vectors × images × regions × width."""
+    best = (regions * vectors[:, None, None]).sum(-1).argmax(2)
+    return regions.take_along_dim(best[:, :, None, None], 2).mean((1, 2))
