@@ -16,7 +16,7 @@ from benchmarks.measure import Setting, print_header, print_row, seconds
 from goso_bench.parallel import core_count
 from goso_models.features import Extractor, FeatureSet
 
-TIMED_IMAGES = 96
+TIMED_IMAGES = 64
 
 
 class _Files(torch.utils.data.Dataset):

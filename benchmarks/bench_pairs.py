@@ -26,8 +26,7 @@ def run(setting: Setting) -> None:
     )
     for precision in dict.fromkeys(["float32", Runtime().precision]):
         runtime = Runtime(precision=precision)
-        square = torch.randn([2048 if runtime.on_cpu else 8192] * 2, device=runtime.device, dtype=runtime.dtype)
-        peak = len(square) ** 3 / 1e9 / _seconds(partial(torch.mm, square, square), runtime)
+        peak = _matrix_product_rate(runtime)
         for label, name in BACKBONES.items():
             # Speed does not depend on the weights' values.
             backbone, as_costed = Backbone(name, pretrained=False), None
@@ -52,11 +51,20 @@ def _seconds(call: Callable[[], torch.Tensor], runtime: Runtime) -> float:
     return seconds(finished, repeats=3 if runtime.on_cpu else 7)
 
 
+def _matrix_product_rate(runtime: Runtime) -> float:
+    """GMac a second, at the best of a few shapes."""
+    rates = []
+    for rows, inner, columns in ((2048,) * 3, (1568, 768, 3072)) if runtime.on_cpu else ((8192,) * 3,):
+        left, right = (torch.randn(size, inner).to(runtime.device, runtime.dtype) for size in (rows, columns))
+        rates.append(rows * inner * columns / 1e9 / _seconds(partial(torch.nn.functional.linear, left, right), runtime))
+    return max(rates)
+
+
 def _as_costed_rate(method: Method, runtime: Runtime) -> float:
     """At the best of two batch sizes."""
     return max(
         size / _seconds(partial(score_as_costed, method, _pixels(size, runtime), _pixels(size, runtime)), runtime)
-        for size in ((2, 4) if runtime.on_cpu else (64, 256))
+        for size in ((4, 8) if runtime.on_cpu else (64, 256))
     )
 
 
@@ -69,9 +77,10 @@ def _our_rate(method: Method, runtime: Runtime) -> tuple[float, float]:
         return list(method.encode({name: feature.to(runtime.dtype) for name, feature in features.items()}))
 
     image_seconds = _seconds(lambda: encode()[0], runtime) / len(pixels)
-    repeats = {"all": 2, "7x7": 16}[method.tokens] * (1 if runtime.on_cpu else 0.5)
-    side = [torch.cat([part] * int(repeats)) for part in encode()]
+    repeats = {"all": 1, "7x7": 8}[method.tokens]
+    side = [torch.cat([part] * repeats) for part in encode()]
     pair_seconds = _seconds(partial(score_block, method, side, side, None, int), runtime) / len(side[0]) ** 2
+    # The counter does not see inside fused attention kernels.
     with FlopCounterMode(display=False) as counter, torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         method.score_all(*[[part[:1] for part in side]] * 2)
     return 1 / (pair_seconds + image_seconds * (1 / QUERIES + 1 / GALLERY)), counter.get_total_flops() / 2e9

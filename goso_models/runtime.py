@@ -1,6 +1,8 @@
 """Where and in what precision a model runs. None of it changes a result beyond rounding."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
@@ -48,6 +50,8 @@ class Runtime:
         self.cache_bytes = int(cache_gb * 1e9)
         self.micro_batch_size = micro_batch_size or (16 if self.on_cpu else 64)
         self.arguments = device, precision, cache_gb, micro_batch_size
+        if self.on_cpu:
+            _keep_freed_memory()
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
@@ -103,3 +107,11 @@ def _best_precision(device: torch.device) -> Precision:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives a freed tensor's pages back at once, and getting them again takes half of a `lite` head's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 25)

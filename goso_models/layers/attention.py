@@ -13,6 +13,8 @@ from torch.nn import functional
 
 Form = Literal["aaf", "sa", "sea", "mpa"]
 
+_LOGITS_IN_CACHE = 1 << 20
+
 
 class Side(NamedTuple):
     """What a fusion layer needs of one image alone, so that it is computed once and not for every pair."""
@@ -44,7 +46,7 @@ def attend_by_token(form: Form, asker: Side, other: Side) -> Tensor:
     values = paired(asker.values, 2) if form == "sea" else paired(other.values, 1)  # Eq. 3: A_g V_q
     if form == "aaf":  # Eq. 2: over the tokens of both
         keys, values = torch.cat([paired(asker.keys, 2), keys], 2), torch.cat([paired(asker.values, 2), values], 2)
-    attended = functional.scaled_dot_product_attention(paired(asker.queries, 2), keys, values)
+    attended = _attention(paired(asker.queries, 2), keys, values)
     return attended.transpose(1, 2).reshape(*pairs, attended.shape[2], -1)
 
 
@@ -66,3 +68,14 @@ def attend_on_average(form: Form, asker: Side, other: Side) -> Tensor:
     if form == "aaf":
         attended = attended + torch.einsum("bhoja,bahjd->baohd", weights[:, :, :, :count], asker.values)
     return attended.flatten(3).unsqueeze(3)
+
+
+def _attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if queries.device.type != "cpu" or queries.dtype != torch.bfloat16:
+        return functional.scaled_dot_product_attention(queries, keys, values)
+    # On a CPU, torch's fused kernel is no faster in bfloat16 than in float32. Plain products are twice as fast.
+    maps_at_once = max(1, _LOGITS_IN_CACHE // (queries.shape[-2] * keys.shape[-2]))
+    pieces = (
+        torch.split(part.flatten(0, 1), maps_at_once) for part in (queries * queries.shape[-1] ** -0.5, keys, values)
+    )
+    return torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in zip(*pieces, strict=True)]).view(queries.shape)
