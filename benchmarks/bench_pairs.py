@@ -77,7 +77,7 @@ def _our_rate(method: Method, runtime: Runtime) -> tuple[float, float]:
         return list(method.encode({name: feature.to(runtime.dtype) for name, feature in features.items()}))
 
     image_seconds = _seconds(lambda: encode()[0], runtime) / len(pixels)
-    repeats = {"all": 1, "7x7": 8}[method.tokens]
+    repeats = {"all": 2 if runtime.on_cpu else 1, "7x7": 8}[method.tokens]
     side = [torch.cat([part] * repeats) for part in encode()]
     pair_seconds = _seconds(partial(score_block, method, side, side, None, int), runtime) / len(side[0]) ** 2
     # The counter does not see inside fused attention kernels.

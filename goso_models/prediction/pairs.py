@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from torch import Tensor
 
 from goso_models.methods.base import Encoding, Method, PairScorer
+from goso_models.prediction.lanes import for_each
 
 # Numbers held at once: what a processor's cache takes, and enough to keep a GPU busy.
 _CPU_BUDGET, _GPU_BUDGET = 1 << 22, 1 << 29
@@ -29,23 +31,27 @@ def score_block(
     on_cpu = device.type == "cpu"
     at_once = max(1, (_CPU_BUDGET if on_cpu else _GPU_BUDGET) // method.pair_cost)
     scores = torch.full((rows, columns), torch.nan, device=device)
-    if wanted is not None:
+
+    def score_listed(pairs: Tensor) -> None:
+        row, column = pairs.T
+        scores[row, column] = method.score_pairs(
+            [part[row] for part in crops], [part[column] for part in images]
+        ).float()
+        advance(len(pairs))
+
+    def score_tile(tile: tuple[slice, slice]) -> None:
+        scores[tile] = method.score_all([part[tile[0]] for part in crops], [part[tile[1]] for part in images])
+        advance(scores[tile].numel())
+
+    if wanted is None:
+        height = min(rows, 1 << (math.isqrt(at_once).bit_length() - 1))
+        width = 1 << ((at_once // height).bit_length() - 1)
+        for_each(score_tile, product(_slices(rows, height), _slices(columns, width)), device)
+    elif wanted.any():
         at_once = max(1, min(at_once, _GATHERED_BYTES[on_cpu] // encoding_bytes(crops)))
-        for pairs in torch.split(wanted.nonzero().to(device), at_once):
-            if len(pairs):
-                row, column = pairs.T
-                scores[row, column] = method.score_pairs(
-                    [part[row] for part in crops], [part[column] for part in images]
-                ).float()
-                advance(len(pairs))
-        return scores
-    height = min(rows, 1 << (math.isqrt(at_once).bit_length() - 1))
-    width = 1 << ((at_once // height).bit_length() - 1)
-    for top in range(0, rows, height):
-        for left in range(0, columns, width):
-            tile = method.score_all(
-                [part[top : top + height] for part in crops], [part[left : left + width] for part in images]
-            )
-            scores[top : top + height, left : left + width] = tile
-            advance(tile.numel())
+        for_each(score_listed, torch.split(wanted.nonzero().to(device), at_once), device)
     return scores
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]

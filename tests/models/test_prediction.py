@@ -211,3 +211,15 @@ def test_the_recorded_command_makes_the_same_predictions(
     for command in description.command.split(" && "):
         assert models_cli(*shlex.split(command)[1:]).exit_code == 0
     assert np.array_equal(scores_of("predictions.parquet"), scores_of("p.parquet"))
+
+
+@pytest.mark.parametrize("options", [{}, {"rerank": 9}])
+def test_several_cores_give_the_scores_of_one(options, predict, toy_run, toy, monkeypatch):
+    monkeypatch.setattr(pairs, "_CPU_BUDGET", 1 << 14)
+    expected = predict(toy_run("sea"), toy, queries="small", **options)
+    torch.set_num_threads(2)
+    try:
+        np.testing.assert_allclose(predict(toy_run("sea"), toy, queries="small", **options), expected, atol=2e-6)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
