@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -10,6 +11,7 @@ from benchmarks.measure import Setting, print_header, print_row, seconds
 from goso_models import Runtime
 from goso_models.backbones import Backbone
 from goso_models.costs import score_as_costed
+from goso_models.layers import attention
 from goso_models.methods.base import Method
 from goso_models.methods.registry import METHODS
 from goso_models.prediction.pairs import score_block
@@ -21,22 +23,26 @@ QUERIES, GALLERY = 1580, 5000
 
 
 def run(setting: Setting) -> None:
-    print_header(
-        "backbone", "precision", "head", "pairs/s", "as costed, pairs/s", "faster by", "GMac/s", "of matrix product"
-    )
-    for precision in dict.fromkeys(["float32", Runtime().precision]):
+    print_header("backbone", "precision", "head", "pairs/s", "× plain", "× with our attention", "of the matrix product")
+    for precision in dict.fromkeys([Runtime().precision, "float32"]):
         runtime = Runtime(precision=precision)
         peak = _matrix_product_rate(runtime)
         for label, name in BACKBONES.items():
             # Speed does not depend on the weights' values.
-            backbone, as_costed = Backbone(name, pretrained=False), None
+            backbone, baselines = Backbone(name, pretrained=False), []
             for head in ("paper", "lite"):
                 method = METHODS["sea"](backbone, 60, Settings(head=head)).to(runtime.device).eval()
                 with runtime.inference():
-                    as_costed = as_costed or _as_costed_rate(method, runtime)
                     rate, gmac = _our_rate(method, runtime)
-                speeds = f"{rate:,.0f}", f"{as_costed:,.1f}", f"{rate / as_costed:,.1f}×"
-                print_row(label, precision, head, *speeds, f"{rate * gmac:,.0f}", f"{rate * gmac / peak:.0%}")
+                    if not baselines:
+                        with patch.object(attention, "_attention", torch.nn.functional.scaled_dot_product_attention):
+                            baselines.append(_as_costed_rate(method, runtime))
+                        differs = runtime.on_cpu and precision == "bfloat16"
+                        baselines.append(_as_costed_rate(method, runtime) if differs else baselines[0])
+                ratios = (f"{rate / baseline:,.1f}" for baseline in baselines)
+                print_row(
+                    label, precision, head, f"{rate:,.0f}", *ratios, f"{rate * gmac / peak:.0%} of {peak:,.0f} GMac/s"
+                )
 
 
 def _pixels(count: int, runtime: Runtime) -> torch.Tensor:
@@ -48,7 +54,8 @@ def _seconds(call: Callable[[], torch.Tensor], runtime: Runtime) -> float:
         call().flatten()[0].item()
 
     finished()
-    return seconds(finished, repeats=3 if runtime.on_cpu else 7)
+    # The best, since a shared machine only ever adds time.
+    return min(seconds(finished) for _ in range(3 if runtime.on_cpu else 7))
 
 
 def _matrix_product_rate(runtime: Runtime) -> float:
@@ -64,7 +71,7 @@ def _as_costed_rate(method: Method, runtime: Runtime) -> float:
     """At the best of two batch sizes."""
     return max(
         size / _seconds(partial(score_as_costed, method, _pixels(size, runtime), _pixels(size, runtime)), runtime)
-        for size in ((4, 8) if runtime.on_cpu else (64, 256))
+        for size in ((2, 4) if runtime.on_cpu else (64, 256))
     )
 
 
@@ -77,9 +84,9 @@ def _our_rate(method: Method, runtime: Runtime) -> tuple[float, float]:
         return list(method.encode({name: feature.to(runtime.dtype) for name, feature in features.items()}))
 
     image_seconds = _seconds(lambda: encode()[0], runtime) / len(pixels)
-    repeats = {"all": 2 if runtime.on_cpu else 1, "7x7": 8}[method.tokens]
-    side = [torch.cat([part] * repeats) for part in encode()]
-    pair_seconds = _seconds(partial(score_block, method, side, side, None, int), runtime) / len(side[0]) ** 2
+    side = [torch.cat([part] * (1 if method.tokens == "all" else 8)) for part in encode()]
+    gallery = [torch.cat([part] * 2) for part in side]
+    pair_seconds = _seconds(partial(score_block, method, side, gallery, None, int), runtime) / (2 * len(side[0]) ** 2)
     # The counter does not see inside fused attention kernels.
     with FlopCounterMode(display=False) as counter, torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         method.score_all(*[[part[:1] for part in side]] * 2)

@@ -1,7 +1,8 @@
 """The benchmark for General Object Search in Open Reality: build a split, score predictions, read the result."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from goso_bench.lazy import lazy_names
 
 if TYPE_CHECKING:
     from goso_bench.errors import GosoError as GosoError
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from goso_bench.splits.build import build_split as build_split
     from goso_bench.splits.split import Split as Split
 
-# Imported on first use, so that each command pays only for what it needs.
 _MODULES = {
     "Description": "scoring.description",
     "GosoError": "errors",
@@ -35,11 +35,4 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__
+    __getattr__, __dir__ = lazy_names(__name__, _MODULES)

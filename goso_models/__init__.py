@@ -1,7 +1,8 @@
 """Reference models for the GOSO benchmark. They need the `models` extra."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from goso_bench.lazy import lazy_names
 
 if TYPE_CHECKING:
     from goso_models.methods.base import Embedder as Embedder
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from goso_models.runtime import Runtime as Runtime
     from goso_models.training.api import train as train
 
-# Imported on first use, so that `--help` does not wait for torch.
 _MODULES = {
     **dict.fromkeys(("Embedder", "ImageBatch", "PairBatch", "PairScorer"), "methods.base"),
     **dict.fromkeys(("Model", "load_model"), "model"),
@@ -26,8 +26,4 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    __getattr__, __dir__ = lazy_names(__name__, _MODULES)

@@ -5,21 +5,12 @@ from goso_bench.leaderboard.boards import Boards
 from goso_bench.leaderboard.entry import TARGET_GROUPS
 from goso_bench.scoring.output import METRIC_LABELS
 from goso_bench.scoring.result import SIZE_GROUPS
-from goso_bench.text_output import printable
 
 
 def render_page(boards: Boards) -> str:
-    import jinja2
+    from goso_bench.templating import html_environment
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("goso_bench.leaderboard"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
+    environment = html_environment("goso_bench.leaderboard")
     environment.filters |= {"percent": wording.percent, "points": wording.points, "probability": wording.probability}
     environment.globals |= {
         "plot": plot,

@@ -8,7 +8,6 @@ from typing import Any
 
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath, write_bytes
-from goso_bench.text_output import printable
 
 _OPENING = b"<!doctype html>\n<!-- A goso-bench report page. -->\n"
 
@@ -34,16 +33,9 @@ def check_count(option: str, value: int, most: int) -> None:
 
 
 def write_page(out: StrPath, template: str, **values: Any) -> None:
-    import jinja2
+    from goso_bench.templating import html_environment
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("goso_bench.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str and not value.isprintable() else value,
-    )
+    environment = html_environment("goso_bench.report")
     environment.filters |= {"percent": lambda share: f"{100 * share:.1f}", "thousands": "{:,}".format}
     # The page's content policy lets this one script run, and nothing load.
     script = environment.get_template("sort.js").render()

@@ -21,7 +21,7 @@ def encoding_bytes(encoding: Encoding) -> int:
 
 
 def score_block(
-    method: Method, crops: Encoding, images: Encoding, wanted: Tensor | None, advance: Callable[[int], None]
+    method: Method, crops: Encoding, images: Encoding, wanted: Tensor | None, advance: Callable[[int], object]
 ) -> Tensor:
     """Crops × images in float32. A pair scorer leaves NaN where `wanted` is false."""
     rows, columns, device = len(crops[0]), len(images[0]), crops[0].device

@@ -44,5 +44,5 @@ class Experiment:
 
 
 def is_trained(method: str) -> bool:
-    """Fusion, which is no class of its own for each name, always is."""
+    # The fusion methods are partials without the attribute, and all are trained.
     return getattr(find_method(method), "trains_on", True) is not None
