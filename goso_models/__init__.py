@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from goso_models.prediction.api import evaluate as evaluate
     from goso_models.prediction.api import predict as predict
     from goso_models.runtime import Runtime as Runtime
+    from goso_models.search.building import build_index as build_index
+    from goso_models.search.index import Index as Index
     from goso_models.training.api import train as train
 
 _MODULES = {
@@ -21,6 +23,8 @@ _MODULES = {
     **dict.fromkeys(("Model", "load_model"), "model"),
     **dict.fromkeys(("evaluate", "predict"), "prediction.api"),
     "Runtime": "runtime",
+    "build_index": "search.building",
+    "Index": "search.index",
     "train": "training.api",
 }
 __all__ = list(_MODULES)

@@ -57,7 +57,7 @@ class Backbone(nn.Module):
             if isinstance(error, TypeError) and "dynamic_img_size" in str(error):
                 raise GosoError(_NOT_A_VIT.format(name)) from None
             raise GosoError(f"Could not load {self.name}: {error}") from None
-        if any_shape and not getattr(self.network, "dynamic_img_size", False):
+        if any_shape and not all(hasattr(self.network, part) for part in ("dynamic_img_size", "num_prefix_tokens")):
             raise GosoError(_NOT_A_VIT.format(name))
         if checkpoint:
             load_backbone_checkpoint(self.network, checkpoint, name)

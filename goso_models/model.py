@@ -14,6 +14,8 @@ from goso_models import runs
 from goso_models.backbones import Backbone
 from goso_models.methods.base import Method
 from goso_models.methods.registry import METHODS, find_method
+from goso_models.regions.extraction import blur_direction
+from goso_models.regions.untrained import Regions
 from goso_models.settings import Settings, resolve_settings
 from goso_models.weights import digest_of, load_tensors
 
@@ -71,7 +73,10 @@ def new_model(
         settings=replace(settings, image_size=backbone.image_size),
         training=training,
     )
-    return Model(build_method(config, backbone), config)
+    method = build_method(config, backbone)
+    if type(method) is Regions:
+        method.blur = blur_direction(backbone)
+    return Model(method, config)
 
 
 def build_method(config: runs.RunConfig, backbone: Backbone) -> Method:

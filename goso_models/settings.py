@@ -26,7 +26,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     image_size: Annotated[
         Annotated[int, Meta(ge=32, le=2048)] | None,
-        Meta(description="The side that images are resized to: 224, unless the backbone's name states another. For `regions`, that of a square as large: 420."),
+        Meta(description="The side that images are resized to: 224, or the backbone name's; 420 for `regions`."),
     ] = None
     head: Annotated[Literal["paper", "lite"], Meta(description="`lite` is our cheaper head.")] = "paper"
     stages: Annotated[tuple[_Stage, ...], Meta(min_length=1, description="The stages that are fused, such as 3,4.")] = (

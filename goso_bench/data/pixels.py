@@ -29,19 +29,19 @@ _TURNS = {
 def decode(content: bytes, name: str, size: Size | None = None, exif: ExifRule | None = "ignore") -> Image.Image:
     """RGB pixels of the recorded `size`, which tells whether an EXIF rotation applies. Where it cannot, `exif` does."""
     with _opened(content, name) as image:
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
-            image = _as_stored(image, orientation)
-            if _needs_turning(image, orientation, name, size, exif):
-                image = image.transpose(_TURNS[orientation])
-        if size and image.size != size:
-            raise GosoError(
-                f"The image {name} is {image.width}×{image.height}, but its record says {size[0]}×{size[1]}, "
-                "so its boxes would miss their objects. Use the image that was annotated, or correct the record."
-            )
-        image.load()
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit greys to white.
-            image = image.convert("I").point(lambda value: value / 256)
-        return image if image.mode == "RGB" else image.convert("RGB")
+        return _decoded(image, name, size, exif)
+
+
+def decode_reduced(content: bytes, name: str, least_side: int) -> tuple[Image.Image, Size]:
+    """As a viewer shows it, with its full size. A large JPEG is decoded at a fraction of that, which is far quicker."""
+    with _opened(content, name) as image:
+        stored = image.size
+        image.draft(None, (least_side, least_side))
+        if image.size == stored:
+            upright = _decoded(image, name, None, "apply")
+            return upright, upright.size
+        turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return _decoded(image, name, None, "apply"), stored[::-1] if turned else stored
 
 
 def measure(content: bytes, name: str, exif: ExifRule | None) -> Size:
@@ -54,6 +54,22 @@ def encode_losslessly(image: Image.Image) -> bytes:
     image.info = {}  # The photograph's EXIF and colour profile are not the crop's.
     image.save(content, "PNG", compress_level=1)
     return content.getvalue()
+
+
+def _decoded(image: Image.Image, name: str, size: Size | None, exif: ExifRule | None) -> Image.Image:
+    if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+        image = _as_stored(image, orientation)
+        if _needs_turning(image, orientation, name, size, exif):
+            image = image.transpose(_TURNS[orientation])
+    if size and image.size != size:
+        raise GosoError(
+            f"The image {name} is {image.width}×{image.height}, but its record says {size[0]}×{size[1]}, "
+            "so its boxes would miss their objects. Use the image that was annotated, or correct the record."
+        )
+    image.load()
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit greys to white.
+        image = image.convert("I").point(lambda value: value / 256)
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _as_stored(image: Image.Image, orientation: int) -> Image.Image:

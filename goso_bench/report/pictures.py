@@ -78,12 +78,12 @@ def _thumbnails(images: Images, side: int) -> dict[int, str]:
     addresses = {}
     with Progress("Pictures", len(images)) as progress:
         for image_id, image in zip(images.ids.tolist(), images, strict=True):
-            addresses[image_id] = _thumbnail(image, side)
+            addresses[image_id] = thumbnail(image, side)
             progress.advance()
     return addresses
 
 
-def _thumbnail(image: Image.Image, side: int) -> str:
+def thumbnail(image: Image.Image, side: int) -> str:
     image.thumbnail((side, side))
     if image.width * image.height <= _LOSSLESS_AREA:
         return data_address("image/png", encode_losslessly(image))

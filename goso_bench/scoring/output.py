@@ -18,6 +18,11 @@ def format_result(result: Result, per_class: bool = False) -> str:
     if result.missing == "last":
         rules += f", {result.absent_pairs:,} absent pairs ranked last"
     notes = [f"Percent, with 95% intervals from resampling classes. Tied scores: {result.tied_share:.1%}."]
+    if pooled := result.pooled:
+        notes.append(
+            f"One threshold for all queries: AUROC {100 * pooled.auroc:.1f}, "
+            f"recall {100 * pooled.recall_at_1_percent_fpr:.1f} at 1% false positives."
+        )
     if result.description and result.description.rerank_top_k:
         notes.append(f"Re-ranked: the model scored only each query's top {result.description.rerank_top_k}.")
     if result.description and (seen := result.description.gallery_images_seen_in_training):

@@ -31,9 +31,9 @@ class Thinning:
         # Each query begins at another rank, which spreads the ranks evenly over any run of queries.
         firsts = (queries * (math.sqrt(5) - 1) / 2 % 1 * self.step).astype(np.intp)
         kept = -((firsts - counts) // self.step)
-        return np.repeat(starts + firsts - (np.cumsum(kept) - kept) * self.step, kept) + self.step * np.arange(
-            kept.sum()
-        )
+        origins = starts + firsts - self.step * (np.cumsum(kept) - kept)
+        places: Ints = np.repeat(origins, kept) + self.step * np.arange(kept.sum())
+        return places
 
 
 def pooled_metrics(positives: Floats, negatives: Floats, exact: bool) -> Pooled | None:

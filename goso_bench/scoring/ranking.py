@@ -7,6 +7,7 @@ import numpy as np
 from goso_bench.arrays import Bools, Floats, Ints
 from goso_bench.errors import GosoError
 from goso_bench.scoring.metrics import METRICS, Standing, ranking_metrics, standing_among_positives
+from goso_bench.scoring.pooled import Thinning
 from goso_bench.splits import rules
 from goso_bench.splits.content import GroundTruth
 
@@ -19,6 +20,7 @@ class Measured(NamedTuple):
     values: Floats  # queries × TARGETS × METRICS
     tied_pairs: int
     absent_pairs: int
+    pooled: tuple[Floats, Floats]  # the costs of some positives, and of some negatives
 
 
 class Ranker:
@@ -38,6 +40,10 @@ class Ranker:
         if self._judged_counts[truth.crops.classes].min() < image_count:
             # Judged columns first, so that a federated split sorts hundreds of scores a query and not all.
             self._judged_columns = np.argsort(truth.labels == rules.UNJUDGED, axis=1, kind="stable")
+        # By the large set, since the set that is being scored may be known only at the end.
+        self._thin_positives = Thinning(int((truth.positive_counts[truth.crops.classes] - 1).sum()))
+        self._thin_negatives = Thinning(int(self._negative_counts[truth.crops.classes].sum()))
+        self.pools_every_pair = self._thin_positives.step == self._thin_negatives.step == 1
 
     def counts(self, queries: Ints) -> tuple[Ints, Ints]:
         """Positives (queries × TARGETS) and negatives, without each query's source image."""
@@ -102,7 +108,18 @@ class Ranker:
         starts = row_starts[rows]
         values = _metrics(rows, targets, Standing(places - starts, ends - starts), self._negative_counts[classes])
         tied_pairs = np.count_nonzero(same_as_next[1:] | same_as_next[:-1]) + same_as_next[0]
-        return Measured(values, int(tied_pairs), int((judged_counts - scored_counts).sum()))
+        pooled = self._pooled_costs(queries, costs, places)
+        return Measured(values, int(tied_pairs), int((judged_counts - scored_counts).sum()), pooled)
+
+    def _pooled_costs(self, queries: Ints, costs: Floats, positive_places: Ints) -> tuple[Floats, Floats]:
+        classes, order = self._truth.crops.classes[queries], np.arange(len(positive_places))
+        counts = self._truth.positive_counts[classes] - 1
+        positives = positive_places[self._thin_positives(queries, np.cumsum(counts) - counts, counts)]
+        # Tied positives share a place, so give each its own among the tie's.
+        is_positive = np.zeros(costs.size, bool)
+        is_positive[np.maximum.accumulate(positive_places - order) + order] = True
+        judged = self._thin_negatives(queries, np.arange(len(costs)) * costs.shape[1], self._judged_counts[classes] - 1)
+        return costs.take(positives), costs.take(judged[~is_positive[judged]])
 
     def _sorted_costs(self, scores: Floats, classes: Ints, sources: Ints) -> Floats:
         """Negated scores, ascending: the best comes first, and what does not count, as NaN, comes last."""

@@ -12,6 +12,7 @@ from goso_bench.files import StrPath
 from goso_bench.scoring.description import Description
 from goso_bench.scoring.intervals import percentile_intervals
 from goso_bench.scoring.metrics import METRICS
+from goso_bench.scoring.pooled import Pooled
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.splits.rules import QuerySet
 
@@ -87,6 +88,7 @@ class Result:
     tied_share: float
     metrics: dict[str, GroupFigures | None]
     target_sizes: dict[str, GroupFigures | None]
+    pooled: Pooled | None
     hints: list[str]
     description: Description | None
     per_class: list[ClassFigures]

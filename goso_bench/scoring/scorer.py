@@ -13,6 +13,7 @@ from goso_bench.scoring.breakdown import QueryMetrics
 from goso_bench.scoring.description import Description
 from goso_bench.scoring.matrices import Answers, checked_block
 from goso_bench.scoring.metrics import METRICS
+from goso_bench.scoring.pooled import pooled_metrics
 from goso_bench.scoring.ranking import TARGETS, Negatives, Ranker
 from goso_bench.scoring.result import GroupFigures, Result, summarise_groups, summarise_target_sizes
 from goso_bench.splits.rules import QuerySet
@@ -33,6 +34,7 @@ class Scorer:
         self.block_rows = max(1, BLOCK_CELLS // len(split.gallery_ids))
         self._values = np.full((len(split.truth.query_ids), len(TARGETS), len(METRICS)), np.nan)
         self._tied_pairs = self._absent_pairs = 0
+        self._pooled: list[tuple[Floats, Floats]] = []
         self._lock = threading.Lock()
 
     def add(self, query_ids: Any, scores: Any) -> None:
@@ -55,6 +57,7 @@ class Scorer:
             self._values[queries] = measured.values
             self._tied_pairs += measured.tied_pairs
             self._absent_pairs += measured.absent_pairs
+            self._pooled.append(measured.pooled)
 
     def result(self, description: Description | None = None) -> Result:
         """Fails unless every query of the set has come."""
@@ -75,6 +78,7 @@ class Scorer:
         metrics = summarise_groups(per_class)
         judged_pairs = int(positives[:, 0].sum() + negatives.sum())
         tied_share = self._tied_pairs / max(judged_pairs - self._absent_pairs, 1)
+        positive_costs, negative_costs = map(np.concatenate, zip(*self._pooled, strict=True))
         return Result(
             split=split.name,
             fingerprint=split.fingerprint,
@@ -88,6 +92,7 @@ class Scorer:
             tied_share=tied_share,
             metrics=metrics,
             target_sizes=summarise_target_sizes(per_class),
+            pooled=pooled_metrics(positive_costs, negative_costs, self.ranker.pools_every_pair),
             hints=list(_hints(metrics["all"], tied_share)),
             description=description,
             per_class=per_class,

@@ -7,6 +7,7 @@ import click
 from goso_bench.cli.common import Commands
 from goso_models.cli.predict import evaluate, predict
 from goso_models.cli.reproduce import reproduce, tables, tune
+from goso_models.cli.search import index, search
 from goso_models.cli.train import train
 
 _EXTRA = {"accelerate", "safetensors", "timm", "torch", "torchvision"}
@@ -24,7 +25,7 @@ class _ModelCommands(Commands):
             ) from None
 
 
-@click.group(cls=_ModelCommands, commands=[train, predict, evaluate, tune, reproduce, tables])
+@click.group(cls=_ModelCommands, commands=[train, predict, evaluate, tune, reproduce, tables, index, search])
 @click.version_option(package_name="goso-bench")
 def main() -> None:
     """Reference models for General Object Search in Open Reality."""

@@ -23,7 +23,7 @@ checkpoint_option = click.option(
 )
 
 
-def runtime_options(command: Command) -> Command:
+def device_options(command: Command) -> Command:
     """Hands the command one `runtime`."""
 
     @click.option(
@@ -38,28 +38,34 @@ def runtime_options(command: Command) -> Command:
         default="auto",
         help="`auto` takes bfloat16 where the device has it.",
     )
-    @click.option(
+    @wraps(command)
+    def with_runtime(device: Any, precision: Any, **others: Any) -> None:
+        from goso_models.runtime import Runtime
+
+        sizes = {name: others.pop(name) for name in ("cache_gb", "micro_batch_size") if name in others}
+        runtime = Runtime(device, precision, **sizes)
+        command(runtime=runtime, **others)
+        runtime.accelerator.state.destroy_process_group()
+
+    return with_runtime
+
+
+def runtime_options(command: Command) -> Command:
+    """`device_options`, for a command that also caches features and runs batches."""
+    cache = click.option(
         "--cache-gb",
         type=click.FloatRange(0, 1e6),
         default=20,
         metavar="GB",
         help="The feature cache's limit; 0 for none.",
     )
-    @click.option(
+    batch = click.option(
         "--micro-batch-size",
         type=click.IntRange(1),
         metavar="N",
         help="Images through the backbone at once. Lower it if memory runs out.  [default: 16 on a CPU, else 64]",
     )
-    @wraps(command)
-    def with_runtime(device: Any, precision: Any, cache_gb: float, micro_batch_size: int | None, **others: Any) -> None:
-        from goso_models.runtime import Runtime
-
-        runtime = Runtime(device, precision, cache_gb, micro_batch_size)
-        command(runtime=runtime, **others)
-        runtime.accelerator.state.destroy_process_group()
-
-    return with_runtime
+    return device_options(cache(batch(command)))
 
 
 def setting_options(*names: str) -> Callable[[Command], Command]:

@@ -13,7 +13,9 @@ from goso_models.cli import options as shared
 
 @click.command()
 @click.argument("method")
-@click.option("--backbone", metavar="NAME", help="A timm model, such as deit_tiny_patch16_224.fb_in1k. `regions` has a default.")
+@click.option(
+    "--backbone", metavar="NAME", help="A timm model, such as deit_tiny_patch16_224.fb_in1k. `regions` has a default."
+)
 @shared.checkpoint_option
 @shared.split_option
 @shared.root_option
@@ -25,7 +27,8 @@ from goso_models.cli import options as shared
 def train(method: str, backbone: str | None, split: Path, root: Path | None, out: Path, **options: Any) -> None:
     """Train METHOD on a split's known classes.
 
-    METHOD is ft, tfa, aaf, sa or sea from the paper; regions, mpa, sea-rank or mpa-rank of ours; or your own module:Class.
+    METHOD is ft, tfa, aaf, sa or sea from the paper; regions, mpa, sea-rank or mpa-rank of ours; or your own
+    module:Class.
     """
     goso_models.train(method, backbone, goso_bench.Split(split, root), out, **options)
     if options["runtime"].is_main:

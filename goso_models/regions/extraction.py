@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from goso_models.backbones import Features
+from goso_models.backbones import Backbone, Features
 from goso_models.feature_cache import FeatureCache
 from goso_models.features import Extractor
 from goso_models.methods.base import Method, unit_length
@@ -21,13 +21,14 @@ from goso_models.regions.untrained import Regions
 from goso_models.runtime import Runtime
 from goso_models.weights import digest_of
 
-# Part of cache keys and of an index: raise it when this file changes what it gives.
-VERSION = 1
+# Part of every cache key: raise it when this file changes what it gives.
+_VERSION = 1
 REGIONS = 48
 _CLUSTERING_ROUNDS = 3
 _CROP_PATCHES = 196
 _CROP_CENTRE_SPREAD = 0.35
 _WIDEST_ASPECT = 4
+_NOISE_SIDES = (3, 4, 6, 8, 12, 16)
 
 
 def new_extractor(method: Method, runtime: Runtime) -> Extractor:
@@ -43,8 +44,7 @@ class RegionExtractor(Extractor):
 
     def __init__(self, method: Method, runtime: Runtime) -> None:
         super().__init__(method, runtime)
-        self._patch_side: int = self.backbone.network.patch_embed.patch_size[0]
-        self._patches = max(1, round(self.backbone.image_size / self._patch_side)) ** 2
+        self._patch_side, self._patches = _patching(self.backbone)
         self._reads_crops = False
         # Autocast would convert every weight again for each image.
         self.network: Any = copy.deepcopy(self.backbone.network)
@@ -64,7 +64,7 @@ class RegionExtractor(Extractor):
         width, height = (
             self._patch_side * max(1, round(math.sqrt(self._patches * stretch))) for stretch in (aspect, 1 / aspect)
         )
-        return torch.from_numpy(np.array(image.resize((width, height), Image.Resampling.BICUBIC)))
+        return _resized(image, width, height)
 
     def __call__(self, pixels: Tensor | Sequence[Tensor]) -> Features:
         each = [self._run(image) for image in pixels]
@@ -77,26 +77,24 @@ class RegionExtractor(Extractor):
     @cached_property
     def caches(self) -> tuple[FeatureCache, FeatureCache]:
         kind = self.backbone.name, digest_of(self.backbone), self.runtime.precision, self.runtime.device.type
-        cache = FeatureCache(*kind, timm.__version__, "regions", VERSION, self._patches, self._reads_crops)
+        cache = FeatureCache(*kind, timm.__version__, "regions", _VERSION, self._patches, self._reads_crops)
         return cache, cache
 
     def tokens_of(self, pixels: Tensor) -> Tensor:
         """The backbone's forward pass."""
-        image = (pixels.to(self.runtime.device).permute(2, 0, 1) - self.backbone.mean) / self.backbone.std
         with self.runtime.inference():
-            tokens: Tensor = self.network.forward_features(image[None])[0]
-        return tokens
+            return _tokens(self.network, self.backbone, pixels.to(self.runtime.device))
 
     def _run(self, pixels: Tensor) -> Features:
-        tokens, prefix = self.tokens_of(pixels), self.network.num_prefix_tokens
-        grid = pixels.shape[0] // self._patch_side, pixels.shape[1] // self._patch_side
+        grid, tokens = (
+            (pixels.shape[0] // self._patch_side, pixels.shape[1] // self._patch_side),
+            self.tokens_of(pixels),
+        )
         with torch.autocast(tokens.device.type, enabled=False):
-            return self.summarise(tokens[0] if prefix else tokens.mean(0), unit_length(tokens[prefix:]), grid)
+            return (_crop_features if self._reads_crops else self._photograph_features)(tokens, grid)
 
-    def summarise(self, pooled: Tensor, patches: Tensor, grid: tuple[int, int]) -> Features:
-        pooled = unit_length(pooled)
-        if self._reads_crops:
-            return {"pooled": pooled, "patches": unit_length(_centre_weights(*grid).to(patches.device) @ patches)}
+    def _photograph_features(self, tokens: Tensor, grid: tuple[int, int]) -> Features:
+        pooled, patches = _pooled_and_patches(tokens, grid)
         regions, cells = cluster(patches, REGIONS)
         # Rounding each side up adds at most this many patches to a grid.
         room = self._patches + 2 * math.isqrt(self._patches) + 1
@@ -123,6 +121,41 @@ def cluster(patches: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return centres, cells
 
 
-def _centre_weights(rows: int, columns: int) -> Tensor:
-    down, across = ((torch.arange(count) + 0.5) / count - 0.5 for count in (rows, columns))
-    return torch.exp(-(down[:, None] ** 2 + across**2) / (2 * _CROP_CENTRE_SPREAD**2)).flatten()
+def blur_direction(backbone: Backbone) -> Tensor:
+    """What the backbone makes of enlarged noise: the part of a small crop's vector that only says it is blurred."""
+    generator, (patch_side, patches) = np.random.RandomState(0), _patching(backbone)
+    count, vectors = math.isqrt(min(patches, _CROP_PATCHES)), []
+    for side in _NOISE_SIDES:
+        noise = generator.normal(120, 40, (side, side, 1)) + generator.normal(0, 12, (side, side, 3))
+        pixels = _resized(Image.fromarray(noise.clip(0, 255).astype(np.uint8)), count * patch_side, count * patch_side)
+        features = _crop_features(_tokens(backbone.network, backbone, pixels), (count, count))
+        vectors.append(unit_length(features["pooled"] + features["patches"]))
+    return unit_length(torch.stack(vectors).mean(0))
+
+
+def _patching(backbone: Backbone) -> tuple[int, int]:
+    """A patch's side, and about how many of them a photograph gets."""
+    side = backbone.network.patch_embed.patch_size[0]
+    return side, max(1, round(backbone.image_size / side)) ** 2
+
+
+def _resized(image: Image.Image, width: int, height: int) -> Tensor:
+    return torch.from_numpy(np.array(image.resize((width, height), Image.Resampling.BICUBIC)))
+
+
+def _tokens(network: Any, backbone: Backbone, pixels: Tensor) -> Tensor:
+    tokens: Tensor = network.forward_features(((pixels.permute(2, 0, 1) - backbone.mean) / backbone.std)[None])[0]
+    return tokens
+
+
+def _pooled_and_patches(tokens: Tensor, grid: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """The class token comes first, where the ViT has one."""
+    prefix = len(tokens) - math.prod(grid)
+    return unit_length(tokens[0] if prefix else tokens.mean(0)), unit_length(tokens[prefix:])
+
+
+def _crop_features(tokens: Tensor, grid: tuple[int, int]) -> Features:
+    pooled, patches = _pooled_and_patches(tokens, grid)
+    down, across = ((torch.arange(count, device=tokens.device) + 0.5) / count - 0.5 for count in grid)
+    weights = torch.exp(-(down[:, None] ** 2 + across**2) / (2 * _CROP_CENTRE_SPREAD**2)).flatten()
+    return {"pooled": pooled, "patches": unit_length(weights @ patches)}

@@ -22,12 +22,12 @@ _NEIGHBOURS = 7
 _DETECTOR_SCALE, _DETECTOR_START = 15.0, -9.0
 _DROPOUT, _LABEL_SMOOTHING = 0.3, 0.1
 # The log-odds of a known class against "none of them".
-_GATE_CLASSIFIER, _GATE_DETECTOR, _GATE_CLOSENESS, _GATE_OFFSET = 1.1, 0.35, -7.5, 0.4
+_GATE_CLASSIFIER, _GATE_DETECTOR, _GATE_CLOSENESS, _GATE_OFFSET = 1.1, 0.35, -7.5, -0.3
 _MATCH_SLOPE, _MATCH_MIDPOINT = 12.0, 0.25
 
 
 class TrainedRegions(Regions):
-    """The second part of a crop's encoding is its chance of each known class, and of a photograph's that it shows it."""
+    """An encoding's second part is the chance of each known class; a crop's ends with that of none of them."""
 
     trains_on: Literal["pairs and negatives"] = "pairs and negatives"
     expansion_weight = 0.5

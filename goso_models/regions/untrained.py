@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from goso_models.backbones import Features
+from goso_models.backbones import Backbone, Features
 from goso_models.methods.base import Encoding, Method, inner_products, unit_length
+from goso_models.settings import Settings
 
 # Query expansion adds the best region of this many best images.
 EXPANSION_IMAGES = 5
@@ -17,6 +18,12 @@ class Regions(Method):
     """The first part of a crop's encoding is its vector, and of a photograph's its regions' vectors."""
 
     expansion_weight = 1.0
+    blur: Tensor  # a direction that says nothing of what a crop shows
+
+    def __init__(self, backbone: Backbone, class_count: int, settings: Settings) -> None:
+        super().__init__(backbone, class_count, settings)
+        if not self.trains_on:  # Training subtracts the crops' real mean instead.
+            self.register_buffer("blur", torch.zeros(backbone.network.num_features))
 
     def encode(self, features: Features) -> Encoding:
         return [self.region_vectors(features)]
@@ -28,7 +35,8 @@ class Regions(Method):
         return unit_length(features["regions"].float() + _SCENE_WEIGHT * features["pooled"].unsqueeze(-2))
 
     def crop_vectors(self, features: Features) -> Tensor:
-        return unit_length(features["pooled"] + features["patches"])
+        vectors = features["pooled"] + features["patches"]
+        return unit_length(vectors - (vectors * self.blur).sum(1, keepdim=True) * self.blur)
 
     def score_all(self, crops: Encoding, images: Encoding) -> Tensor:
         return self.score_matches(best_matches(crops[0], images[0]), crops, images)

@@ -33,6 +33,28 @@ def tiny_options(tiny):
 
 
 @pytest.fixture(scope="session")
+def tiny_any_shape(tmp_path_factory):
+    """The same for `regions`, which keeps a ViT's own position embedding."""
+    path = tmp_path_factory.mktemp("backbone") / "tiny.safetensors"
+    torch.manual_seed(0)
+    save_tensors(path, timm.create_model("test_vit").state_dict())
+    return {"backbone": "test_vit", "checkpoint": path, "image_size": 128}
+
+
+@pytest.fixture(scope="session")
+def untrained_regions(tiny_any_shape):
+    return goso_models.load_model("regions", **tiny_any_shape)
+
+
+@pytest.fixture(scope="session")
+def regions_run(tiny_any_shape, toy, exact, tmp_path_factory):
+    """Shared, so never change it."""
+    folder = tmp_path_factory.mktemp("run")
+    goso_models.train("regions", split=toy, out=folder, epochs=3, learning_rate=0.01, runtime=exact, **tiny_any_shape)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def exact():
     return goso_models.Runtime(precision="float32")
 

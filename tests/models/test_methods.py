@@ -91,7 +91,7 @@ def test_sea_net_on_swin_b_has_the_papers_size_and_cost():
 @pytest.mark.parametrize(
     ("method", "head"),
     [
-        *((name, "lite") for name in METHODS if name != "frozen"),
+        *((name, "lite") for name in METHODS if name not in ("frozen", "regions")),
         *((name, "paper") for name in ("tfa", "aaf", "sa", "sea")),
     ],
 )

@@ -1,0 +1,1 @@
+"""Searching a folder of photographs with `regions`."""

@@ -1,0 +1,63 @@
+"""Finding the image files under a folder."""
+
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from goso_bench.errors import GosoError
+
+_READABLE = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+# Photographs that cannot be decoded are tried too, so that they are listed and not passed over in silence.
+IMAGE_SUFFIXES = _READABLE | {".arw", ".avif", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef", ".orf", ".raf"}
+MAX_FILE_BYTES = 1 << 29
+
+
+class Listing(NamedTuple):
+    files: dict[str, os.stat_result]  # by path within the folder
+    skipped: dict[str, str]  # why; a folder's path ends in a slash
+
+
+def list_photos(folder: Path) -> Listing:
+    """Hidden files and folders are left out. Links are followed, and a folder is visited once."""
+    listing, visited = Listing({}, {}), {folder.resolve()}
+
+    def name_of(path: Path) -> str:
+        return path.relative_to(folder).as_posix()
+
+    def unlisted(error: OSError) -> None:
+        listing.skipped[f"{name_of(Path(error.filename))}/"] = f"{error.strerror}."
+
+    for parent, folders, files in os.walk(folder, onerror=unlisted, followlinks=True):
+        unvisited = []
+        for name in sorted(folders):
+            if not name.startswith(".") and (real := Path(parent, name).resolve()) not in visited:
+                visited.add(real)
+                unvisited.append(name)
+        folders[:] = unvisited
+        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
+            if path.suffix.lower() in IMAGE_SUFFIXES:
+                try:
+                    name_of(path).encode()
+                    listing.files[name_of(path)] = _status(path)
+                except UnicodeEncodeError:
+                    listing.skipped[name_of(path)] = "Its name is not UTF-8. Rename it."
+                except (OSError, GosoError) as error:
+                    listing.skipped[name_of(path)] = reason(error)
+    return listing
+
+
+def read_photo(path: Path) -> bytes:
+    _status(path)
+    return path.read_bytes()
+
+
+def reason(error: Exception) -> str:
+    return f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
+
+
+def _status(path: Path) -> os.stat_result:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+        raise GosoError(f"{path.name} is not a regular file of at most {MAX_FILE_BYTES >> 20} MB.")
+    return status
