@@ -8,8 +8,8 @@ import numpy as np
 from goso_bench.arrays import Floats, Ints
 
 FALSE_POSITIVE_RATE = 0.01
-# About the most scores that are kept of the positives, and of the negatives.
-MOST_KEPT = 1 << 20
+# About the most scores that are kept. Only a hundredth of the negatives place the threshold, so they need more.
+MOST_POSITIVES, MOST_NEGATIVES = 1 << 18, 1 << 20
 
 
 class Pooled(msgspec.Struct, frozen=True):
@@ -23,8 +23,8 @@ class Pooled(msgspec.Struct, frozen=True):
 class Thinning:
     """Keeps every nth rank of each query, so what it keeps depends on neither the scores' scale nor the rows' order."""
 
-    def __init__(self, total: int) -> None:
-        self.step = max(1, math.ceil(total / MOST_KEPT))
+    def __init__(self, total: int, most: int) -> None:
+        self.step = max(1, math.ceil(total / most))
 
     def __call__(self, queries: Ints, starts: Ints, counts: Ints) -> Ints:
         """The kept ones among the places from each query's start to its start plus its count."""

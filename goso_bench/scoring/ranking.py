@@ -6,8 +6,8 @@ import numpy as np
 
 from goso_bench.arrays import Bools, Floats, Ints
 from goso_bench.errors import GosoError
+from goso_bench.scoring import pooled
 from goso_bench.scoring.metrics import METRICS, Standing, ranking_metrics, standing_among_positives
-from goso_bench.scoring.pooled import Thinning
 from goso_bench.splits import rules
 from goso_bench.splits.content import GroundTruth
 
@@ -41,8 +41,9 @@ class Ranker:
             # Judged columns first, so that a federated split sorts hundreds of scores a query and not all.
             self._judged_columns = np.argsort(truth.labels == rules.UNJUDGED, axis=1, kind="stable")
         # By the large set, since the set that is being scored may be known only at the end.
-        self._thin_positives = Thinning(int((truth.positive_counts[truth.crops.classes] - 1).sum()))
-        self._thin_negatives = Thinning(int(self._negative_counts[truth.crops.classes].sum()))
+        classes = truth.crops.classes
+        self._thin_positives = pooled.Thinning(int((truth.positive_counts[classes] - 1).sum()), pooled.MOST_POSITIVES)
+        self._thin_negatives = pooled.Thinning(int(self._negative_counts[classes].sum()), pooled.MOST_NEGATIVES)
         self.pools_every_pair = self._thin_positives.step == self._thin_negatives.step == 1
 
     def counts(self, queries: Ints) -> tuple[Ints, Ints]:
@@ -108,8 +109,8 @@ class Ranker:
         starts = row_starts[rows]
         values = _metrics(rows, targets, Standing(places - starts, ends - starts), self._negative_counts[classes])
         tied_pairs = np.count_nonzero(same_as_next[1:] | same_as_next[:-1]) + same_as_next[0]
-        pooled = self._pooled_costs(queries, costs, places)
-        return Measured(values, int(tied_pairs), int((judged_counts - scored_counts).sum()), pooled)
+        kept = self._pooled_costs(queries, costs, places)
+        return Measured(values, int(tied_pairs), int((judged_counts - scored_counts).sum()), kept)
 
     def _pooled_costs(self, queries: Ints, costs: Floats, positive_places: Ints) -> tuple[Floats, Floats]:
         classes, order = self._truth.crops.classes[queries], np.arange(len(positive_places))

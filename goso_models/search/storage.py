@@ -68,13 +68,18 @@ def digests_of(rows: Rows) -> list[str]:
     return rows["sha256"].numpy().tobytes().hex(" ", 32).split()
 
 
+def quantised(regions: Tensor) -> tuple[Tensor, Tensor]:
+    """8-bit vectors, and one scale an image, which can therefore be applied after its best region is found."""
+    scale = regions.abs().amax((1, 2)) / 127
+    return (regions / scale[:, None, None]).round().to(torch.int8), scale
+
+
 def new_rows(digests: Sequence[str], sizes: Sequence[tuple[int, int]], features: Features, encoding: Encoding) -> Rows:
-    # One scale an image, which can then be applied after the best region is found.
-    scale = encoding[0].abs().amax((1, 2)) / 127
+    vectors, scale = quantised(encoding[0])
     rows = {
         "sha256": torch.tensor([list(bytes.fromhex(digest)) for digest in digests], dtype=torch.uint8),
         "size": torch.tensor(sizes, dtype=torch.int32),
-        "vectors": (encoding[0] / scale[:, None, None]).round().to(torch.int8),
+        "vectors": vectors,
         "scale": scale,
         "grid": features["grid"],
         "cells": features["cells"],

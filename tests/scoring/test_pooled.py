@@ -60,7 +60,8 @@ def test_equal_scores_give_chance(plain):
 
 def test_thinning_is_bounded_close_and_blind_to_scale_and_order(toy, monkeypatch):
     positive, judged = pairs_of(toy)
-    monkeypatch.setattr(pooled, "MOST_KEPT", most := int((positive & judged).sum()) // 3)
+    monkeypatch.setattr(pooled, "MOST_POSITIVES", most := int((positive & judged).sum()) // 3)
+    monkeypatch.setattr(pooled, "MOST_NEGATIVES", most)
     scores, ids, scorer = shifted_scores(positive), toy.query_ids(), goso_bench.Scorer(toy)
     for rows in np.array_split(np.random.default_rng(2).permutation(len(ids)), 7):
         scorer.add(ids[rows], 1000 + scores[rows] / 1000)
