@@ -2,7 +2,9 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -246,3 +248,12 @@ def test_a_bad_search_gets_one_clear_message(options, message, update, models_cl
     monkeypatch.chdir(tmp_path)
     done = models_cli("search", "photos/trip/00.png", "--index", "index", *options)
     assert done.exit_code == 1 and message in done.stderr
+
+
+def test_the_documented_example_runs(photos, untrained_regions, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(building, "load_model", lambda name: untrained_regions)  # in place of the download
+    Image.open(photos / "trip/00.png").save("garden.jpg")
+    page, names = (Path(__file__).parents[2] / "docs/search.md").read_text("utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert (names["update"].images, len(names["found"])) == (12, 10) and Path("found.html").is_file()
