@@ -2,9 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
 
 from goso_bench.errors import GosoError
 from goso_bench.files import cache_folder
@@ -21,6 +24,7 @@ class FeatureCache:
 
     def __init__(self, *kind: object) -> None:
         self.folder = cache_folder() / "features" / digest(_VERSION, *map(str, kind))[:32]
+        self._in_use: set[str] = set()
 
     def __contains__(self, key: str) -> bool:
         return (self.folder / key).is_file()
@@ -33,31 +37,46 @@ class FeatureCache:
             return None
 
     def write(self, key: str, features: Features) -> None:
-        save_tensors(self.folder / key, features)
+        with suppress(FileNotFoundError):  # The user has just deleted the cache.
+            save_tensors(self.folder / key, features)
 
     def make_room(self, keys: Collection[str], bytes_each: int, limit: int) -> bool:
-        """Delete the kinds used longest ago until the cache can hold `keys` too. False, and no change, if it cannot."""
+        """Delete old files until the cache can hold `keys` too. False, and no change, if it cannot."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.touch()
-        needed = bytes_each * sum(key not in self for key in keys)
-        if not needed:
-            return True
-        sizes = {folder: _size(folder) for folder in sorted(self.folder.parent.iterdir(), key=os.path.getmtime)}
-        limit = min(limit, (sum(sizes.values()) + shutil.disk_usage(self.folder).free) // 2)
-        if sizes.pop(self.folder) + needed > limit:
+        if needed := bytes_each * sum(key not in self for key in keys):
+            with FileLock(self.folder.parent / ".lock"):
+                if not self._free(needed, limit, {str(self.folder / key) for key in (*keys, *self._in_use)}):
+                    return False
+        self._in_use.update(keys)
+        return True
+
+    def _free(self, needed: int, limit: int, spared: Collection[str]) -> bool:
+        files = sorted(_files(self.folder.parent))
+        used = sum(file.size for file in files)
+        excess = used + needed - min(limit, (used + shutil.disk_usage(self.folder).free) // 2)
+        files = [file for file in files if file.path not in spared]
+        if excess > sum(file.size for file in files):
             return False
-        excess = _size(self.folder) + sum(sizes.values()) + needed - limit
-        for folder, size in sizes.items():
+        for file in files:
             if excess > 0:
-                shutil.rmtree(folder, ignore_errors=True)
-                excess -= size
+                Path(file.path).unlink(missing_ok=True)
+                excess -= file.size
         return True
 
 
-def _size(folder: Path) -> int:
-    total = 0
-    with suppress(FileNotFoundError, NotADirectoryError):
+class _File(NamedTuple):
+    """They sort in the order of deletion."""
+
+    kind_used: float
+    written: float
+    path: str
+    size: int
+
+
+def _files(root: Path) -> Iterator[_File]:
+    for folder in root.glob("[!.]*/"):
+        used = folder.stat().st_mtime
         for entry in os.scandir(folder):
-            with suppress(FileNotFoundError):  # Another process may be renaming it.
-                total += entry.stat().st_size
-    return total
+            if not entry.name.startswith("."):  # Those are locks, and files that are being written.
+                yield _File(used, entry.stat().st_mtime, entry.path, entry.stat().st_size)

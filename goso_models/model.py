@@ -13,7 +13,7 @@ from goso_bench.files import StrPath
 from goso_models import runs
 from goso_models.backbones import Backbone
 from goso_models.methods.base import Method
-from goso_models.methods.registry import METHODS, find_method
+from goso_models.methods.registry import METHODS, find_method, source_digest
 from goso_models.settings import Settings, resolve_settings
 from goso_models.weights import digest_of, load_tensors
 
@@ -61,6 +61,7 @@ def new_model(
     backbone = Backbone(backbone_name, settings.image_size, Path(checkpoint) if checkpoint else None)
     config = runs.RunConfig(
         method=name,
+        method_code=source_digest(name),
         backbone=backbone.name,
         backbone_checkpoint=Path(checkpoint).name if checkpoint else None,
         backbone_sha256=digest_of(backbone),

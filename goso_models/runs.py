@@ -26,6 +26,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     method: str
+    method_code: str | None = None  # the SHA-256 of a `module:Class`'s file
     backbone: str
     backbone_checkpoint: str | None  # the file's name, without its folder
     backbone_sha256: str  # of the weights before training

@@ -40,11 +40,14 @@ class Runtime:
         if device == "cuda" and not torch.cuda.is_available():
             raise GosoError("torch finds no CUDA device. Leave out --device, or install a CUDA build of torch.")
         self.accelerator = Accelerator(
-            cpu=device == "cpu" or not torch.accelerator.is_available(),
+            # This choice holds for the whole process, so it is made only where it picks how processes talk.
+            cpu=(device == "cpu" and "WORLD_SIZE" in os.environ) or not torch.accelerator.is_available(),
             mixed_precision="no",
             kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
         )
-        self.device = torch.device("cpu") if self.accelerator.device.type == "cpu" else self.accelerator.device
+        self.device = (
+            torch.device("cpu") if "cpu" in (device, self.accelerator.device.type) else self.accelerator.device
+        )
         self.precision = _best_precision(self.device) if precision == "auto" else precision
         self.dtype = torch.bfloat16 if self.precision == "bfloat16" else torch.float32
         self.cache_bytes = int(cache_gb * 1e9)
@@ -52,6 +55,8 @@ class Runtime:
         self.arguments = device, precision, cache_gb, micro_batch_size
         if self.on_cpu:
             _keep_freed_memory()
+        else:
+            torch.backends.cudnn.allow_tf32 = False  # float32 means float32
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()

@@ -60,7 +60,12 @@ class Images(Sequence[Image.Image]):
     def digests(self) -> list[str]:
         """A SHA-256 for each image, over what its pixels are made from. A photograph's is that of its file."""
         self.prepare()
-        return list(thread_map(self._digest, self._rows.tolist()))
+        digests = []
+        with Progress("Hashing images", len(self)) as progress:
+            for digest in thread_map(self._digest, self._rows.tolist()):
+                digests.append(digest)
+                progress.advance()
+        return digests
 
     @abstractmethod
     def prepare(self) -> None:
@@ -142,11 +147,16 @@ class CutCrops(Images):
 
         return crop_with_mask(photograph, (x0, y0, x1, y1), self._masks[row])
 
+    def digests(self) -> list[str]:
+        used = self._photographs.subset(np.unique(self._images[self._rows]))
+        self._source_digests = dict(zip(used._rows.tolist(), used.digests(), strict=True))  # once for all its crops
+        return list(map(self._digest, self._rows.tolist()))
+
     def _digest(self, row: int) -> str:
         photographs, position = self._photographs, self._images[row]
         source = int(photographs._rows[position])
         frame = photographs._sizes[source].tolist(), photographs._exif
-        recipe = photographs._digest(source), frame, self._boxes[row].tolist(), self._masks and self._masks[row]
+        recipe = self._source_digests[source], frame, self._boxes[row].tolist(), self._masks and self._masks[row]
         return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
 

@@ -79,6 +79,8 @@ class PairScorer(Method):
 
     # About how many numbers scoring one pair holds at once. It sets how many pairs are scored together.
     pair_cost = 1 << 14
+    # Whether pairs may be scored in bfloat16. The last step must then be in float32, or most scores would tie.
+    mixed_precision = False
 
     def score_pairs(self, crops: Encoding, images: Encoding) -> Tensor:
         """Each crop against the image in the same row."""

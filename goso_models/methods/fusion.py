@@ -16,6 +16,7 @@ _RANKING_TEMPERATURE = 0.1
 
 class Fusion(PairScorer):
     has_osf = True
+    mixed_precision = True
 
     def __init__(self, backbone: Backbone, class_count: int, settings: Settings, form: Form, ranking: bool) -> None:
         super().__init__(backbone, class_count, settings)

@@ -1,5 +1,7 @@
 """Methods by name, ours and other people's."""
 
+import hashlib
+import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -47,3 +49,10 @@ def find_method(name: str) -> Factory:
     if not (isinstance(found, type) and issubclass(found, Embedder | PairScorer)):
         raise GosoError(f"{name} must be a subclass of goso_models.Embedder or goso_models.PairScorer.")
     return found
+
+
+def source_digest(name: str) -> str | None:
+    """The SHA-256 of the file that holds a `module:Class`, so that an edit never gets the old code's results."""
+    return (
+        None if name in METHODS else hashlib.sha256(Path(inspect.getfile(find_method(name))).read_bytes()).hexdigest()
+    )

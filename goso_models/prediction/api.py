@@ -1,6 +1,5 @@
 """Predicting a split's queries, and scoring that through goso_bench."""
 
-import inspect
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from goso_bench.splits.rules import QuerySet
 from goso_models import provenance
 from goso_models.features import Extractor, FeatureSet
 from goso_models.methods.base import PairScorer
+from goso_models.methods.registry import source_digest
 from goso_models.model import Model, load_model
 from goso_models.prediction.describe import describe
 from goso_models.prediction.parts import Parts
@@ -70,8 +70,12 @@ def predict(
         gallery.fill_cache("the gallery")
         query_features.fill_cache("queries")
         scorer = RowScorer(method, query_features, gallery)
-        blocks = np.split(np.arange(len(crops)), range(scorer.queries_at_once, len(crops), scorer.queries_at_once))
-        code = Path(inspect.getfile(type(method))).read_bytes()
+        order = np.arange(len(crops))
+        if not top_k and wanted(order[: scorer.queries_at_once]) is not None:
+            # Queries of a class are judged on the same images, so a block of them needs few.
+            order = np.argsort(split.truth.crops.classes[split.query_rows(crops.ids)], kind="stable")
+        blocks = np.split(order, range(scorer.queries_at_once, len(crops), scorer.queries_at_once))
+        code = source_digest(model.config.method)
         job = model.config, digest_of(method), code, split.fingerprint, gallery.digests, query_features.digests
         parts = Parts(out, *job, flags, runtime.precision, scorer.queries_at_once)
         numbers = [number for number in runtime.share(list(range(len(blocks)))) if number not in parts]

@@ -13,7 +13,7 @@ from goso_models.methods.registry import METHODS
 from goso_models.model import Model
 from goso_models.settings import STAGES, Settings
 
-_BEYOND_IMAGENET_1K = re.compile(r"in(12|21|22)k|lvd|laion|openai|webli|yfcc|ig1b|datacomp|dfn|metaclip|jft|_ft_")
+_BEYOND_IMAGENET_1K = re.compile(r"in(12|21|22)k|lvd|laion|openai|webli|yfcc|ig1b|datacomp|dfn|metaclip|jft")
 
 
 def describe(
@@ -47,7 +47,8 @@ def _pretraining(tag: str) -> tuple[str | None, Literal["imagenet-1k", "larger"]
     """As far as timm's tag tells."""
     if _BEYOND_IMAGENET_1K.search(tag):
         return {"lvd142m": "LVD-142M"}.get(tag, tag), "larger"
-    return ("ImageNet-1k", "imagenet-1k") if tag.endswith("in1k") else (None, None)
+    only_1k = all(stage.endswith("in1k") for stage in tag.split("_ft_"))
+    return ("ImageNet-1k", "imagenet-1k") if only_1k else (None, None)
 
 
 def _traits(model: Model, rerank: int | None) -> Iterator[str]:

@@ -28,8 +28,16 @@ def score_block(
     if not isinstance(method, PairScorer):
         advance(rows * columns)
         return method.score_all(crops, images).float()
+    if not method.mixed_precision and torch.is_autocast_enabled(device.type):
+        crops, images = (
+            [part.float() if part.is_floating_point() else part for part in side] for side in (crops, images)
+        )
+        with torch.autocast(device.type, enabled=False):
+            return score_block(method, crops, images, wanted, advance)
     on_cpu = device.type == "cpu"
     at_once = max(1, (_CPU_BUDGET if on_cpu else _GPU_BUDGET) // method.pair_cost)
+    if wanted is not None or type(method).score_all is PairScorer.score_all:  # Each pair gets a copy of its encodings.
+        at_once = max(1, min(at_once, _GATHERED_BYTES[on_cpu] // encoding_bytes(crops)))
     scores = torch.full((rows, columns), torch.nan, device=device)
 
     def score_listed(pairs: Tensor) -> None:
@@ -48,7 +56,6 @@ def score_block(
         width = 1 << ((at_once // height).bit_length() - 1)
         for_each(score_tile, product(_slices(rows, height), _slices(columns, width)), device)
     elif wanted.any():
-        at_once = max(1, min(at_once, _GATHERED_BYTES[on_cpu] // encoding_bytes(crops)))
         for_each(score_listed, torch.split(wanted.nonzero().to(device), at_once), device)
     return scores
 

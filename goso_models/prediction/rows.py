@@ -33,12 +33,12 @@ class RowScorer:
 
     def score(self, queries: Ints, wanted: Bools | None, advance: Callable[[int], None]) -> Tensor:
         """Queries × gallery, on the CPU."""
-        crops, blocks, start = self._encode(self._queries, queries, self._method.encode), [], 0
-        for images in self._gallery_encodings():
-            columns = slice(start, start := start + len(images[0]))
+        crops = self._encode(self._queries, queries, self._method.encode)
+        scores = torch.full((len(queries), len(self._gallery)), torch.nan)
+        for columns, images in self._gallery_encodings(wanted):
             chosen = None if wanted is None else torch.from_numpy(wanted[:, columns])
-            blocks.append(score_block(self._method, crops, images, chosen, advance).cpu())
-        return torch.cat(blocks, 1)
+            scores[:, columns] = score_block(self._method, crops, images, chosen, advance).cpu()
+        return scores
 
     def rerank(self, queries: Ints, sources: Ints, top_k: int, advance: Callable[[int], None]) -> Tensor:
         """The method's scores for each query's frozen top K, and below those all others in their frozen order."""
@@ -52,16 +52,20 @@ class RowScorer:
         lowest = scores.gather(1, best).amin(1, keepdim=True)
         return torch.where(wanted, scores, frozen + (lowest - 2))
 
-    def _gallery_encodings(self) -> Iterator[Encoding]:
-        for number, start in enumerate(range(0, len(self._gallery), self._images_at_once)):
+    def _gallery_encodings(self, wanted: Bools | None) -> Iterator[tuple[Ints, Encoding]]:
+        """If they are too large to keep, only those of the images that are wanted."""
+        needed = (
+            np.arange(len(self._gallery)) if wanted is None or self._kept is not None else np.flatnonzero(wanted.any(0))
+        )
+        for number, start in enumerate(range(0, len(needed), self._images_at_once)):
+            positions = needed[start : start + self._images_at_once]
             if self._kept and number < len(self._kept):
-                yield self._kept[number]
+                yield positions, self._kept[number]
                 continue
-            positions = np.arange(start, min(start + self._images_at_once, len(self._gallery)))
             encoding = self._encode(self._gallery, positions, self._method.encode, "the gallery")
             if self._kept is not None:
                 self._kept.append(encoding)
-            yield encoding
+            yield positions, encoding
 
     def _encode(
         self, images: FeatureSet, positions: Ints, encode: Callable[[Features], Encoding], label: str = "queries"

@@ -10,13 +10,13 @@ from goso_bench.files import StrPath, write_bytes
 from goso_bench.leaderboard import load_entries, submit
 from goso_bench.leaderboard.submission import predictions_sha256
 from goso_bench.versioned import encode_json
-from goso_models.backbones import pretrained_config
-from goso_models.reproduce.experiment import Experiment, is_trained
+from goso_models.methods.registry import METHODS
+from goso_models.reproduce.experiment import Experiment, check_jobs, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
 from goso_models.reproduce.plan import Row, SplitRole, plan_path, read_plan
-from goso_models.reproduce.results import RESULTS, Results, RowResult, predictions_of
+from goso_models.reproduce.results import RESULTS, Results, RowResult, predictions_of, read_results
 from goso_models.reproduce.tables import write_tables
-from goso_models.reproduce.tuning import Tuned, read_tuned
+from goso_models.reproduce.tuning import read_tuned
 from goso_models.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -39,14 +39,14 @@ class Reproduction:
         self.plan, self.out = read_plan(path), Path(out)
         experiment = Experiment(self.plan, self.out, root, checkpoints)
         tuned = tuned or (path.parent / self.plan.tuned if self.plan.tuned else None)
-        chosen = read_tuned(tuned) if tuned else Tuned()
+        chosen = read_tuned(tuned) if tuned else None
         opened = {role: Split(folder, root) for role, folder in splits.items()}
         rows = {row: seeds for row, seeds in self.plan.rows().items() if row.split in opened}
         for absent in dict.fromkeys(experiment.checkpoint(row) for row in rows if experiment.lacks_checkpoint(row)):
             logger.warning("%s does not exist, so its backbone's rows are left out. See --checkpoints.", absent)
         self._jobs = {
             row: [
-                experiment.job(row, opened[row.split], seed, chosen.settings_for(row))
+                experiment.job(row, opened[row.split], seed, chosen.settings_for(row, self.plan) if chosen else {})
                 for seed in range(seeds if is_trained(row.method) else 1)
             ]
             for row, seeds in rows.items()
@@ -54,8 +54,8 @@ class Reproduction:
         }
         if not self._jobs:
             raise GosoError(f"No row of the plan {plan} can run. Give its splits with --coco and --lvis.")
-        for job in self.jobs:
-            pretrained_config(job.backbone)
+        self._splits = opened
+        check_jobs(self.jobs)
 
     @property
     def jobs(self) -> list[Job]:
@@ -68,12 +68,22 @@ class Reproduction:
     def run(self, runtime: Runtime | None = None, jobs: int = 1) -> None:
         """Fill `out` with runs/, predictions/, a leaderboard/ of them, results.json and tables/."""
         runtime = runtime or Runtime()
+        for role, split in self._splits.items():
+            split.gallery().prepare()
+            if any(job.trained and job.row.split == role for job in self.jobs):
+                split.training().images.prepare()
         with runtime.sole_user_of(self.out):
             run_jobs(self.jobs, runtime, jobs)
             if runtime.is_main:
-                results = Results(plan=self.plan, rows=[self._submit(row) for row in self._jobs])
+                results = Results(plan=self.plan, rows=[*self._other_splits_rows(), *map(self._submit, self._jobs)])
                 write_bytes(self.out / RESULTS, encode_json(results))
                 write_tables(self.out / RESULTS, self.out / "leaderboard", self.out / "tables")
+
+    def _other_splits_rows(self) -> list[RowResult]:
+        """What an earlier command found on a split that this one was not given."""
+        earlier = read_results(self.out / RESULTS) if (self.out / RESULTS).is_file() else None
+        rows = earlier.rows if earlier and earlier.plan == self.plan else []
+        return [result for result in rows if result.row.split not in self._splits]
 
     def _submit(self, row: Row) -> RowResult:
         seeds, leaderboard = self._jobs[row], self.out / "leaderboard"
@@ -83,7 +93,8 @@ class Reproduction:
             description = Predictions(files[0]).description
             assert description
             # The description's name tells the head and the stages, but no other setting.
-            others = [f"{key} {value}" for key, value in row.changes.items() if key not in ("head", "stages")]
+            told = ("head", "stages") if row.method in METHODS else ()
+            others = [f"{key} {value}" for key, value in row.changes.items() if key not in told]
             name = ", ".join([str(description.name), *others])
             submit(
                 files, name, split=seeds[0].split(), leaderboard=leaderboard, queries=self.plan.queries, replace=True

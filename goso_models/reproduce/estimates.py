@@ -24,6 +24,8 @@ from goso_models.settings import Settings
 from goso_models.training.loop import piece_size
 from goso_models.training.sampling import epoch_samples
 
+_QUERIES_IN_A_BLOCK = 64
+
 
 class _Rates(NamedTuple):
     """Seconds for one of each, and sizes."""
@@ -53,7 +55,7 @@ def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
         if job.record():
             yield Estimate(job, 0, 0)
             continue
-        settings, split = job.settings or Settings(image_size=job.image_size), open_split(job.split_folder, job.root)
+        settings, split = job.settings, open_split(job.split_folder, job.root)
         model = job.row.method, job.backbone, repr(replace(settings, seed=0, learning_rate=None))
         rates = measured[model] = measured.get(model) or _measure(job.row.method, job.backbone, settings, runtime)
         truth, queries = split.truth, split.truth.rows_of(job.queries)
@@ -64,7 +66,10 @@ def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
             pairs = len(queries) * job.row.rerank if job.row.rerank else judged
         seconds += pairs * rates.pair
         # For each set of images: how many there are, and how many passes they take without a cache.
-        image_sets = {"test": (len(queries) + len(truth.image_ids),) * 2}
+        tested = len(queries) + len(truth.image_ids)
+        # A block of queries against a gallery too large to keep encodes the images that it needs again.
+        again = pairs if job.row.rerank else pairs // _QUERIES_IN_A_BLOCK
+        image_sets = {"test": (tested, tested + again * rates.scores_pairs)}
         if rates.trains_on and job.run not in counted:
             counted.add(job.run)
             data = training_data(split)

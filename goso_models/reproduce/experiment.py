@@ -1,10 +1,13 @@
 """From a plan's rows to jobs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from goso_bench import Split
 from goso_bench.errors import GosoError
+from goso_models.backbones import Backbone, pretrained_config
+from goso_models.methods.base import PairScorer
 from goso_models.methods.registry import find_method
 from goso_models.reproduce.jobs import Job
 from goso_models.reproduce.plan import Changes, Plan, Row
@@ -34,8 +37,8 @@ class Experiment:
             row=row,
             backbone=self.plan.backbones[row.backbone].name,
             checkpoint=self.checkpoint(row),
-            settings=settings if is_trained(row.method) else None,
-            image_size=settings.image_size,
+            settings=settings,
+            trained=is_trained(row.method),
             split_folder=split.folder,
             root=self.root,
             queries=self.plan.queries,
@@ -46,3 +49,17 @@ class Experiment:
 def is_trained(method: str) -> bool:
     # The fusion methods are partials without the attribute, and all are trained.
     return getattr(find_method(method), "trains_on", True) is not None
+
+
+def check_jobs(jobs: Sequence[Job]) -> None:
+    """Fail now on what would stop a job days from now."""
+    for name, checkpoint, size in dict.fromkeys(
+        (job.backbone, job.checkpoint, job.settings.image_size) for job in jobs
+    ):
+        pretrained_config(name)
+        if checkpoint:
+            Backbone(name, size, checkpoint)
+    for job in jobs:
+        method = find_method(job.row.method)
+        if job.row.rerank and isinstance(method, type) and not issubclass(method, PairScorer):
+            raise GosoError(f"{job.row.method} does not score pairs, so its row cannot have `rerank`.")

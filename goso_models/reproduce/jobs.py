@@ -22,6 +22,7 @@ from goso_bench.parallel import core_count
 from goso_bench.splits.rules import QuerySet, digest
 from goso_bench.versioned import decode_versioned, encode_json
 from goso_models.costs import count_costs
+from goso_models.methods.registry import source_digest
 from goso_models.model import load_model
 from goso_models.prediction.api import predict
 from goso_models.reproduce.plan import Row
@@ -45,15 +46,15 @@ class Job:
     row: Row
     backbone: str
     checkpoint: Path | None
-    settings: Settings | None  # None for a method that is not trained
-    image_size: int | None
+    settings: Settings
+    trained: bool
     split_folder: Path
     root: Path | None
     queries: QuerySet
     out: Path
 
     def __str__(self) -> str:
-        seed = f", seed {self.settings.seed}" if self.settings else ""
+        seed = f", seed {self.settings.seed}" if self.trained else ""
         return f"{self.row.label} on {self.row.backbone}{seed}, {self.split_folder.name}"
 
     def split(self) -> Split:
@@ -67,7 +68,8 @@ class Job:
             with self.checkpoint.open("rb") as file:
                 weights = hashlib.file_digest(file, "sha256").hexdigest()
         data = self.split().manifest.training_fingerprint
-        key = digest(*map(str, (self.row.method, self.backbone, weights, self.settings, self.image_size, data)))
+        method = self.row.method, source_digest(self.row.method)
+        key = digest(*map(str, (method, self.backbone, weights, self.settings, data)))
         return self.out / "runs" / f"{slug(f'{self.row.method} {self.row.backbone}')}-{key[:8]}"
 
     @cached_property
@@ -84,14 +86,13 @@ class Job:
     def execute(self, runtime: Runtime) -> None:
         started, row, split = time.monotonic(), self.row, self.split()
         osf = None if row.osf else False
-        if self.settings:
+        if self.trained:
             changes = msgspec.structs.asdict(self.settings)
             train(row.method, self.backbone, split, self.run, checkpoint=self.checkpoint, runtime=runtime, **changes)
             model = load_model(self.run, osf=osf)
         else:
-            model = load_model(
-                row.method, self.backbone, checkpoint=self.checkpoint, osf=osf, image_size=self.image_size
-            )
+            given = {"image_size": self.settings.image_size, "options": self.settings.options}
+            model = load_model(row.method, self.backbone, checkpoint=self.checkpoint, osf=osf, **given)
         predict(model, split, self.predictions, queries=self.queries, rerank=row.rerank, runtime=runtime)
         if runtime.is_main:
             costs = count_costs(model.method)

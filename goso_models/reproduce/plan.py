@@ -84,7 +84,12 @@ class Plan(_Strict, frozen=True):
         planned = self.tables[table]
         return {
             Row(
-                planned.split, backbone, method, json.dumps(rows.settings, sort_keys=True), rows.osf, rows.rerank
+                planned.split,
+                backbone,
+                method,
+                json.dumps(rows.settings, sort_keys=True),
+                osf=rows.osf or method in ("frozen", "ft"),  # They have none to leave out.
+                rerank=rows.rerank,
             ): rows.seeds
             for rows in planned.rows
             for backbone in rows.backbones
@@ -118,6 +123,8 @@ def read_plan(path: Path) -> Plan:
         check_choice(f"A backbone in {path}", row.backbone, list(plan.backbones))
         if owned := {"seed", "osf"} & {*row.changes, *plan.settings}:
             raise GosoError(f"{path} has {min(owned)} among its settings. Give a row `seeds` or `osf` instead.")
+    if len({(each.name, Path(each.checkpoint or "").name) for each in plan.backbones.values()}) < len(plan.backbones):
+        raise GosoError(f"Two backbones in {path} share their name and checkpoint's name, so their entries would too.")
     if plan.tuning and ("default" not in plan.tuning or len({len(trials) for trials in plan.tuning.values()}) > 1):
         raise GosoError(f"[tuning] in {path} needs a `default` list, and as many trials for every method.")
     return plan

@@ -13,7 +13,7 @@ from goso_bench.files import StrPath, write_bytes
 from goso_bench.versioned import decode_versioned, encode_json
 from goso_models.reproduce.experiment import Experiment, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
-from goso_models.reproduce.plan import Changes, Row, plan_path, read_plan
+from goso_models.reproduce.plan import BackbonePlan, Changes, Plan, Row, plan_path, read_plan
 from goso_models.runtime import Runtime
 
 FORMAT_VERSION = 1
@@ -36,15 +36,25 @@ class Choice(msgspec.Struct, frozen=True):
 
 class Tuned(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
-    splits: list[str] = []
-    choices: list[Choice] = []
+    splits: list[str]
+    recipe: str
+    settings: Changes
+    backbones: dict[str, BackbonePlan]
+    choices: list[Choice]
 
-    def settings_for(self, row: Row) -> Changes:
-        return next((choice.best.settings for choice in self.choices if choice.row == tuned_as(row)), {})
+    def settings_for(self, row: Row, plan: Plan) -> Changes:
+        if not is_trained(row.method):
+            return {}
+        conditions = self.recipe, self.settings, self.backbones.get(row.backbone)
+        if conditions == (plan.recipe, plan.settings, plan.backbones[row.backbone]):
+            for choice in self.choices:
+                if choice.row == tuned_as(row):
+                    return choice.best.settings
+        raise GosoError(f"{row.label} on {row.backbone} was not tuned as this plan has it. Run `tune` with this plan.")
 
 
 def tuned_as(row: Row) -> Row:
-    """An ablation takes the settings of the whole method, and LVIS those of COCO. Another head is tuned apart."""
+    """An ablation takes the settings of the whole method, and LVIS those of COCO. Another head or K is tuned apart."""
     return Row("coco", row.backbone, row.method, row.settings if "head" in row.changes else "{}", True, row.rerank)
 
 
@@ -84,7 +94,14 @@ def tune(
         Choice(row, [Trial(changes, fmean(map(_map, folds))) for changes, folds in tried])
         for row, tried in trials.items()
     ]
-    tuned = Tuned(splits=list(map(str, opened)), choices=choices)
+    used = experiment.plan
+    tuned = Tuned(
+        splits=list(map(str, opened)),
+        recipe=used.recipe,
+        settings=used.settings,
+        backbones=used.backbones,
+        choices=choices,
+    )
     if runtime.is_main:
         write_bytes(experiment.out / TUNED, encode_json(tuned))
     return tuned

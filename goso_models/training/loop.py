@@ -47,7 +47,7 @@ def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Pat
         for step in steps
         for piece in pieces
     )
-    shared = accelerator.prepare_model(method.train())
+    shared = accelerator.prepare_model(method.train(), device_placement=False)
     checkpointed = time.monotonic()
     with (
         _log(folder / LOG, first, runtime) as log,

@@ -76,7 +76,7 @@ def toy_files(tmp_path):
 
 @pytest.fixture
 def scores_of():
-    return lambda path: np.stack(pq.read_table(path)["scores"].to_numpy())
+    return lambda path: np.stack(pq.read_table(path).sort_by("query_id")["scores"].to_numpy())
 
 
 @pytest.fixture(scope="session")

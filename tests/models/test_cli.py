@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import goso_models
@@ -14,6 +13,7 @@ import goso_models
 DOCS = Path(__file__).parents[2] / "docs"
 
 PAIR_SCORER = """
+import torch
 from goso_models import PairScorer
 
 class Nearest(PairScorer):
@@ -21,7 +21,7 @@ class Nearest(PairScorer):
         return [features["pooled"]]
 
     def score_pairs(self, crops, images):
-        return -(crops[0] - images[0]).abs().sum(-1)
+        return -torch.einsum("pd,pd->p", crops[0] - images[0], (crops[0] - images[0]).sign())
 """
 
 
@@ -48,6 +48,8 @@ def test_the_documented_method_trains_and_is_scored(models_cli, toy, tiny_option
     trained = json.loads(models_cli(*evaluation, "--json").stdout)
     frozen = json.loads(models_cli("evaluate", "frozen", *evaluation[2:], *tiny_options, "--json").stdout)
     assert trained["metrics"]["known"]["map"] > frozen["metrics"]["known"]["map"]
+    Path("my_method.py").write_text(Path("my_method.py").read_text().replace("0.1", "0.2"))
+    assert "a run with other method_code" in models_cli(*training, *tiny_options).stderr
 
 
 def test_anothers_pair_scorer_needs_only_two_methods(
@@ -67,7 +69,10 @@ def test_anothers_pair_scorer_needs_only_two_methods(
         backbone(backbone.pixels(picture)[None])["pooled"] for picture in (toy.queries()[70], toy.gallery()[133])
     )
     assert scores_of("predictions.parquet")[70, 133] == pytest.approx(-(crop - image).abs().sum().item(), rel=1e-3)
-    assert np.isfinite(scores_of("predictions.parquet")).all()
+    mixed = models_cli(
+        "evaluate", "nearest:Nearest", *tiny_options, "--split", toy.folder, "--precision", "bfloat16", "--json"
+    )
+    assert json.loads(mixed.stdout)["tied_share"] < 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """The CUDA and mixed-precision paths against the CPU's. Skipped without a GPU."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -16,8 +14,7 @@ CASES = [("ft", "lite"), ("tfa", "paper"), ("aaf", "lite"), ("sa", "paper"), ("s
 
 @pytest.mark.parametrize(("method", "head"), CASES)
 def test_cuda_scores_equal_the_cpus(method, head, toy_run, toy, exact, scores_of, tmp_path):
-    on_cpu = copy.copy(exact)
-    on_cpu.device = torch.device("cpu")
+    on_cpu = goso_models.Runtime("cpu", "float32")
     scores = []
     for runtime in (on_cpu, exact, goso_models.Runtime("cuda", "bfloat16")):
         goso_models.predict(toy_run(method, head), toy, tmp_path / "p.parquet", queries="small", runtime=runtime)

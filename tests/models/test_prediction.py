@@ -62,7 +62,7 @@ def test_changing_the_test_labels_changes_no_score(method, options, federated, p
     np.testing.assert_allclose(new[scored], old[scored], atol=2e-6)
 
 
-def test_a_fusion_model_skips_unjudged_pairs_unless_asked_for_all(predict, toy_run, toy_files):
+def test_a_fusion_model_skips_unjudged_pairs_unless_asked_for_all(predict, toy_run, toy_files, monkeypatch):
     toy_files.federate(every=6)
     split = toy_files.build("federated")
     skipping = predict(toy_run("sea"), split, allow_other_classes=True)
@@ -70,6 +70,8 @@ def test_a_fusion_model_skips_unjudged_pairs_unless_asked_for_all(predict, toy_r
     judged = split.judged(split.query_ids())
     assert (~np.isnan(skipping) == judged).all() and not np.isnan(every).any()
     np.testing.assert_allclose(skipping[judged], every[judged], atol=2e-6)
+    monkeypatch.setattr(rows, "_MEMORY_BYTES", dict.fromkeys([True, False], 1 << 19))
+    np.testing.assert_allclose(predict(toy_run("sea"), split, allow_other_classes=True), skipping, atol=2e-6)
 
 
 def test_rerank_runs_the_model_on_the_frozen_top_k_without_the_source(predict, toy_run, tiny, toy, tmp_path):
@@ -169,6 +171,9 @@ def test_the_cache_stays_within_its_limit(monkeypatch, tmp_path):
     assert not new.make_room(keys, 30_000, 70_000) and "a" in old
     assert new.make_room(keys, 10_000, 70_000)
     assert "a" not in old and "a" in recent
+    # A kind gives up its own old files too, but not those that this command uses.
+    assert recent.make_room(["c"], 10_000, 40_000) and recent.make_room(["d", "e"], 10_000, 40_000)
+    assert [key in recent for key in keys] == [False, False, True]
 
 
 def test_a_run_that_saw_the_gallery_or_other_classes_is_refused(predict, toy_run, toy_validation, tmp_path):

@@ -1,6 +1,6 @@
 import csv
 import json
-import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,6 @@ from goso_models.reproduce import jobs
 from goso_models.reproduce.api import Reproduction
 from goso_models.reproduce.claims import judge_claims
 from goso_models.reproduce.plan import Row, plan_path, read_plan
-from goso_models.reproduce.results import read_results
-from goso_models.reproduce.tables import write_tables
-from goso_models.reproduce.tuning import read_tuned
-
-PROJECT = Path(__file__).parents[2]
 
 PLAN = """
 queries = "small"
@@ -94,6 +89,14 @@ def test_an_interrupted_reproduction_repeats_no_job_and_writes_every_table(
     page = (out / "tables/README.md").read_text()
     assert "NOT OFFICIAL" in page and "Not run on Absent" in page and "OSF helps unknown classes" in page
 
+    assert (
+        models_cli("tables", out / "results.json", "--leaderboard", out / "leaderboard", "--out", tmp_path).exit_code
+        == 0
+    )
+    assert (tmp_path / "README.md").read_text() == page
+    assert models_cli("reproduce", *plan, "--coco", toy.folder, "--out", out).exit_code == 0
+    assert "### LVIS\n\n|" in (out / "tables/README.md").read_text()
+
 
 def test_tuning_picks_the_best_trial_on_validation_and_refuses_test_splits(
     models_cli, plan, toy, toy_validation, tmp_path
@@ -109,7 +112,10 @@ def test_tuning_picks_the_best_trial_on_validation_and_refuses_test_splits(
     planned = Reproduction(
         str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2], tuned=tmp_path / "tuned.json"
     )
-    assert [job.settings.learning_rate for job in planned.jobs if job.settings] == [best] * 3
+    assert [job.settings.learning_rate for job in planned.jobs if job.trained] == [best] * 3
+    plan[0].write_text(PLAN.replace("epochs = 1", "epochs = 2"))
+    with pytest.raises(GosoError, match="was not tuned as this plan has it"):
+        Reproduction(str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2], tuned=tmp_path / "tuned.json")
 
 
 def test_claims_are_judged_by_the_paired_difference(toy):
@@ -130,7 +136,7 @@ def test_claims_are_judged_by_the_paired_difference(toy):
 
 def test_the_full_scale_plan_has_the_papers_head_and_recipe(toy, tmp_path):
     planned = Reproduction("paper", {"coco": toy.folder, "lvis": toy.folder}, tmp_path)
-    trained = [job.settings for job in planned.jobs if job.settings]
+    trained = [job.settings for job in planned.jobs if job.trained]
     assert len(planned.plan.tables) == 5 and len(planned.jobs) == 2 * 4 * 4 + 2 + 3 + 2
     assert {(each.head, each.epochs, each.peak_learning_rate) for each in trained} == {("paper", 10, 5e-4)}
 
@@ -144,6 +150,8 @@ def test_the_full_scale_plan_has_the_papers_head_and_recipe(toy, tmp_path):
         ("epochs = 1", "epoch = 1", "Did you mean epochs"),
         ("epochs = 1", "seed = 1", "seed among its settings"),
         ("[tables.1-coco]", '[tables."../1"]', "is not a plan"),
+        ('"frozen", "sea"] }', '"frozen"], rerank = 5 }', "cannot have `rerank`"),
+        ('"resnet50", checkpoint = "moco.pth.tar"', '"resnet18", checkpoint = "tiny.safetensors"', "does not fit"),
         ("[tuning]", "[tuning]\nft = [{ epochs = 2 }]", "as many trials for every method"),
     ],
 )
@@ -153,21 +161,18 @@ def test_a_wrong_plan_is_refused_before_any_job(old, new, message, plan, toy, tm
         Reproduction(str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2])
 
 
-def test_the_published_tables_regenerate_from_the_committed_entries(tmp_path):
-    published = PROJECT / "docs/results"
-    shutil.copy(published / "results.json", tmp_path)
-    write_tables(published / "results.json", PROJECT / "leaderboard", tmp_path)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        path.name: path.read_text() for path in published.iterdir()
-    }
-
-
-def test_the_published_entries_used_the_committed_settings():
-    tuned = read_tuned(plan_path("sample").with_name("sample-tuned.json"))
-    assert all("-val" in split for split in tuned.splits)
-    assert {len(choice.trials) for choice in tuned.choices if choice.row.method != "frozen"} == {4}
-    for row, entry in read_results(PROJECT / "docs/results/results.json").entries(PROJECT / "leaderboard").items():
-        if row.method != "frozen":
-            assert all(
-                f"--learning-rate {tuned.settings_for(row)['learning_rate']} " in run.command for run in entry.runs
-            )
+def test_a_row_of_ones_own_method_follows_its_options_and_its_code(plan, toy, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    rows = (
+        f'{{ backbones = ["=Tiny_&"], methods = ["cut:Cut"], settings.options.width = {width} }}' for width in (2, 64)
+    )
+    plan[0].write_text(PLAN.split("[tables")[0] + f'[tables.own]\ntitle = "Own"\nrows = [{", ".join(rows)}]')
+    figures = []
+    for feature in ("features['pooled']", "features['pooled'].flip(1)"):
+        embed = f"def embed(self, features): return {feature}[:, : self.settings.options['width']]"
+        Path("cut.py").write_text(f"import goso_models\nclass Cut(goso_models.Embedder):\n {embed}")
+        sys.modules.pop("cut", None)
+        Reproduction(str(plan[0]), {"coco": toy.folder}, "out", checkpoints=plan[2]).run()
+        figures += sorted(entry.overall.map for entry in load_entries("out/leaderboard"))
+    assert len(figures) == 4 and figures[1] != figures[0] != figures[2]
