@@ -13,7 +13,7 @@ from goso_bench.files import StrPath
 from goso_models import runs
 from goso_models.backbones import Backbone
 from goso_models.methods.base import Method
-from goso_models.methods.registry import METHODS, find_method
+from goso_models.methods.registry import METHODS, find_method, source_digest
 from goso_models.regions.extraction import blur_direction
 from goso_models.regions.untrained import Regions
 from goso_models.settings import Settings, resolve_settings
@@ -67,6 +67,7 @@ def new_model(
     backbone = _backbone(name, backbone_name, settings, checkpoint=Path(checkpoint) if checkpoint else None)
     config = runs.RunConfig(
         method=name,
+        method_code=source_digest(name),
         backbone=backbone.name,
         backbone_checkpoint=Path(checkpoint).name if checkpoint else None,
         backbone_sha256=digest_of(backbone),

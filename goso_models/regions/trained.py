@@ -98,7 +98,7 @@ class TrainedRegions(Regions):
 
     def score_matches(self, matches: Tensor, crops: Encoding, images: Encoding) -> Tensor:
         known, other = crops[1][:, :-1], crops[1][:, -1:]
-        alike = torch.sigmoid(_MATCH_SLOPE * (matches - (self.usual_closeness + _MATCH_MIDPOINT)))
+        alike = torch.sigmoid(_MATCH_SLOPE * (matches - (float(self.usual_closeness) + _MATCH_MIDPOINT)))
         return inner_products(known, images[1]).addcmul_(other, alike)
 
     @property

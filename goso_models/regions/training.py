@@ -51,12 +51,18 @@ def _fit(
     method: TrainedRegions, data: TrainingData, epochs: Sequence[Samples], extractor: RegionExtractor, folder: Path
 ) -> None:
     runtime, batches = extractor.runtime, Batches(data, extractor, data.images.digests(), epochs)
-    # An epoch is in random order, with classes as balanced as training sees them.
-    crop_rows = epochs[0].crops[:_SAMPLED_CROPS]
-    drawn = np.unique(np.concatenate([samples.images for samples in epochs]))
-    image_rows = np.random.RandomState(method.settings.seed).permutation(drawn)[:MEMORY_IMAGES]
-    crops, images = batches.crop_features(crop_rows), batches.image_features(image_rows)
-    method.prepare(crops, torch.from_numpy(data.crop_classes[crop_rows]).long().to(runtime.device), images)
+    sample = _sample(epochs, method.settings.seed)
+    crops, images = batches.features(sample)
+    method.prepare(crops, torch.from_numpy(data.crop_classes[sample.crops]).long().to(runtime.device), images)
     fit(method, batches, epochs, folder, runtime)
-    own = torch.from_numpy(data.crop_images[crop_rows[:_CROPS_FOR_CLOSENESS], None] == image_rows)
+    own = torch.from_numpy(data.crop_images[sample.crops[:_CROPS_FOR_CLOSENESS], None] == sample.images)
     method.remember({name: part[: len(own)] for name, part in crops.items()}, own.to(runtime.device), images)
+
+
+def _sample(epochs: Sequence[Samples], seed: int) -> Samples:
+    """Crops with classes as balanced as training sees them, and distinct images for the memory."""
+    images = np.concatenate([samples.images.ravel() for samples in epochs])
+    mirrored = np.concatenate([samples.mirror_images.ravel() for samples in epochs])
+    chosen = np.random.RandomState(seed).permutation(np.unique(images, return_index=True)[1])[:MEMORY_IMAGES]
+    first = epochs[0]
+    return Samples(images[chosen], mirrored[chosen], first.crops[:_SAMPLED_CROPS], first.mirror_crops[:_SAMPLED_CROPS])

@@ -38,12 +38,10 @@ class Batches:
                 features.fill_cache(label, items)
                 features.keep_in_memory(items)
 
-    def image_features(self, positions: Ints) -> Features:
-        return _gathered(self._images, positions)
-
-    def crop_features(self, positions: Ints) -> Features:
-        """Of crops that some epoch draws."""
-        return _gathered(self._crops, np.searchsorted(self._used_crops, positions))
+    def features(self, samples: Samples) -> tuple[Features, Features]:
+        """Of some crops and, apart from them, some images. An epoch must draw each, mirrored as it is here."""
+        image_items, crop_items = self._items(samples)
+        return _gathered(self._crops, crop_items), _gathered(self._images, image_items)
 
     def stream(self, batches: Iterable[Samples]) -> Iterator[ImageBatch | PairBatch]:
         def fetch(samples: Samples) -> tuple[Samples, list[Features | Tensor], list[Features | Tensor]]:

@@ -94,11 +94,12 @@ def test_training_helps_and_its_scores_are_calibrated(regions_run, untrained_reg
     }
 
 
-def test_the_declared_command_gives_the_same_predictions_whatever_unknown_labels_say(
-    toy_files, tiny_any_shape, models_cli, exact, tmp_path, monkeypatch, scores_of
+def test_the_declared_command_gives_the_same_predictions_with_a_cache_and_without_unknown_labels(
+    toy_files, tiny_any_shape, models_cli, tmp_path, monkeypatch, scores_of
 ):
     split = toy_files.build("mine")
-    model = goso_models.train("regions", split=split, out=tmp_path / "first", epochs=1, **tiny_any_shape)
+    uncached = {"runtime": goso_models.Runtime(cache_gb=0), "epochs": 1, "flip": True, "crops_per_class": 10}
+    model = goso_models.train("regions", split=split, out=tmp_path / "first", **uncached, **tiny_any_shape)
     result = goso_models.evaluate(model, split, tmp_path / "first.parquet", queries="small", expand=True)
     toy_files.train["annotations"] = [box for box in toy_files.train["annotations"] if box["category_id"] not in (1, 5)]
     toy_files.build("mine")
