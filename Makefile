@@ -16,7 +16,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 
 benchmarks: .venv/installed-benchmarks
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

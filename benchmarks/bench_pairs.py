@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -11,7 +10,6 @@ from benchmarks.measure import Setting, print_header, print_row, seconds
 from goso_models import Runtime
 from goso_models.backbones import Backbone
 from goso_models.costs import score_as_costed
-from goso_models.layers import attention
 from goso_models.methods.base import Method
 from goso_models.methods.registry import METHODS
 from goso_models.prediction.pairs import score_block
@@ -23,26 +21,20 @@ QUERIES, GALLERY = 1580, 5000
 
 
 def run(setting: Setting) -> None:
-    print_header("backbone", "precision", "head", "pairs/s", "× plain", "× with our attention", "of the matrix product")
+    print_header("backbone", "precision", "head", "pairs/s", "× as costed", "of the matrix-product rate")
     for precision in dict.fromkeys([Runtime().precision, "float32"]):
         runtime = Runtime(precision=precision)
         peak = _matrix_product_rate(runtime)
         for label, name in BACKBONES.items():
             # Speed does not depend on the weights' values.
-            backbone, baselines = Backbone(name, pretrained=False), []
+            backbone, as_costed = Backbone(name, pretrained=False), None
             for head in ("paper", "lite"):
                 method = METHODS["sea"](backbone, 60, Settings(head=head)).to(runtime.device).eval()
                 with runtime.inference():
                     rate, gmac = _our_rate(method, runtime)
-                    if not baselines:
-                        with patch.object(attention, "_attention", torch.nn.functional.scaled_dot_product_attention):
-                            baselines.append(_as_costed_rate(method, runtime))
-                        differs = runtime.on_cpu and precision == "bfloat16"
-                        baselines.append(_as_costed_rate(method, runtime) if differs else baselines[0])
-                ratios = (f"{rate / baseline:,.1f}" for baseline in baselines)
-                print_row(
-                    label, precision, head, f"{rate:,.0f}", *ratios, f"{rate * gmac / peak:.0%} of {peak:,.0f} GMac/s"
-                )
+                    as_costed = as_costed or _as_costed_rate(method, runtime)
+                share = f"{rate * gmac / peak:.0%} of {peak:,.0f} GMac/s"
+                print_row(label, precision, head, f"{rate:,.0f}", f"{rate / as_costed:,.1f}", share)
 
 
 def _pixels(count: int, runtime: Runtime) -> torch.Tensor:
