@@ -48,9 +48,7 @@ class Experiment:
 
 def is_trained(method: str) -> bool:
     if method == "regions":
-        raise GosoError(
-            "A plan cannot hold `regions`, which runs both trained and untrained. Use `train` or `evaluate`."
-        )
+        raise GosoError("A plan cannot hold `regions`, which has two forms. Run it with `train` or `evaluate`.")
     # The fusion methods are partials without the attribute, and all are trained.
     return getattr(find_method(method), "trains_on", True) is not None
 

@@ -50,7 +50,7 @@ def untrained_regions(tiny_any_shape):
 def regions_run(tiny_any_shape, toy, exact, tmp_path_factory):
     """Shared, so never change it."""
     folder = tmp_path_factory.mktemp("run")
-    goso_models.train("regions", split=toy, out=folder, epochs=3, learning_rate=0.01, runtime=exact, **tiny_any_shape)
+    goso_models.train("regions", split=toy, out=folder, learning_rate=0.01, runtime=exact, **tiny_any_shape)
     return folder
 
 
