@@ -41,9 +41,9 @@ class Ranker:
             # Judged columns first, so that a federated split sorts hundreds of scores a query and not all.
             self._judged_columns = np.argsort(truth.labels == rules.UNJUDGED, axis=1, kind="stable")
         # By the large set, since the set that is being scored may be known only at the end.
-        classes = truth.crops.classes
-        self._thin_positives = pooled.Thinning(int((truth.positive_counts[classes] - 1).sum()), pooled.MOST_POSITIVES)
-        self._thin_negatives = pooled.Thinning(int(self._negative_counts[classes].sum()), pooled.MOST_NEGATIVES)
+        asked = truth.crops.classes
+        self._thin_positives = pooled.Thinning(int((truth.positive_counts[asked] - 1).sum()), pooled.MOST_POSITIVES)
+        self._thin_negatives = pooled.Thinning(int(self._negative_counts[asked].sum()), pooled.MOST_NEGATIVES)
         self.pools_every_pair = self._thin_positives.step == self._thin_negatives.step == 1
 
     def counts(self, queries: Ints) -> tuple[Ints, Ints]:
