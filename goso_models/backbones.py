@@ -45,7 +45,7 @@ class Backbone(nn.Module):
         download = pretrained and checkpoint is None
         # A bare name stands for whichever weights timm prefers today, so record which those are.
         self.name = f"{architecture}.{config.tag}" if download and config.tag else name
-        self.image_size = image_size or int((re.findall(r"_(\d{3})$", architecture) or [224])[0])
+        self.image_size = image_size or default_image_size(name)
         if download and not config.has_weights:
             raise GosoError(f"timm has no pretrained weights for {name}. Give your own with --checkpoint.")
         sized: dict[str, Any] = {"img_size": self.image_size} if config.fixed_input_size else {}
@@ -115,6 +115,11 @@ class Backbone(nn.Module):
             for index, layer in enumerate(network.layers[1:]):
                 maps[index] = layer.downsample(maps[index].permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         return final, maps
+
+
+def default_image_size(name: str) -> int:
+    stated = re.search(r"_(\d{3})$", name.partition(".")[0])
+    return int(stated[1]) if stated else 224
 
 
 def pretrained_config(name: str) -> Any:

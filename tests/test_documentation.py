@@ -10,6 +10,7 @@ from PIL import Image
 
 import goso_bench
 from goso_bench.baselines import colour_embeddings
+from goso_bench.leaderboard import load_entries
 
 PROJECT = Path(__file__).parents[1]
 
@@ -52,3 +53,16 @@ def test_the_api_page_runs_from_top_to_bottom(toy):
     )
     for name in ("result", "streamed", "from_file"):
         assert names[name].metrics["all"].values() == pytest.approx(expected.metrics["all"].values())
+
+
+def test_each_row_of_the_readmes_results_is_an_entrys():
+    published = {
+        (
+            entry.description.method,
+            *(f"{100 * entry.metrics[group].map:.1f}" for group in ("all", "known", "unknown", "small")),
+        )
+        for entry in load_entries(PROJECT / "leaderboard")
+    }
+    figures = r" \| ([\d.]+)" * 4
+    rows = re.findall(rf"^\| `(\w+)`.*{figures} \|$", (PROJECT / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert rows and set(rows) <= published

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from goso_bench import Description, Split
 from goso_bench.splits.rules import QuerySet
+from goso_models.backbones import default_image_size
 from goso_models.methods.base import PairScorer
 from goso_models.methods.registry import METHODS
 from goso_models.model import Model
@@ -75,7 +76,7 @@ def _traits(model: Model, rerank: int | None, expanded: bool) -> Iterator[str]:
 def _command(model: Model, prediction: list[str]) -> str:
     """Commands that make the same predictions, without the user's own paths."""
     config = model.config
-    source = [config.method, "--backbone", config.backbone, *_options(config.method, config.settings)]
+    source = [config.method, "--backbone", config.backbone, *_options(config.method, config.backbone, config.settings)]
     if config.backbone_checkpoint:
         source += ["--checkpoint", config.backbone_checkpoint]
     commands = [["predict", *(["run"] if config.training else source), *prediction, "--out", "predictions.parquet"]]
@@ -84,9 +85,9 @@ def _command(model: Model, prediction: list[str]) -> str:
     return " && ".join(shlex.join(["goso-models", *command]) for command in commands)
 
 
-def _options(method: str, settings: Settings) -> Iterator[str]:
+def _options(method: str, backbone: str, settings: Settings) -> Iterator[str]:
     defaults = resolve_settings(method)
-    defaults = replace(defaults, image_size=defaults.image_size or 224)
+    defaults = replace(defaults, image_size=defaults.image_size or default_image_size(backbone))
     for name in Settings.__struct_fields__:
         value, option = getattr(settings, name), name.replace("_", "-")
         if name == "options":
