@@ -53,6 +53,11 @@ def from_lists(column: pa.ChunkedArray) -> tuple[Ints, NDArray[Any]]:
     return np.repeat(np.arange(len(lists)), np.diff(to_numpy(lists.offsets))), to_numpy(lists.flatten())
 
 
+def in_blocks(values: Ints, size: int) -> list[Ints]:
+    """Consecutive blocks of `size`; the last may be shorter."""
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
 def run_starts(values: NDArray[Any]) -> Ints:
     """Where each run of equal neighbours begins."""
     starts = np.ones(len(values), bool)

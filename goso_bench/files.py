@@ -1,5 +1,6 @@
 """Writing that never leaves half a file, and the user's cache folder."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
 def write_bytes(path: StrPath, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def file_sha256(path: StrPath) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def cache_folder() -> Path:

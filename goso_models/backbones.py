@@ -71,7 +71,7 @@ class Backbone(nn.Module):
 
     def pixels(self, image: Image.Image) -> Tensor:
         """Height × width × 3 bytes. The whole image: a centre crop would cut targets out."""
-        return torch.from_numpy(np.array(image.resize((self.image_size,) * 2, Image.Resampling.BICUBIC)))
+        return resized_pixels(image, self.image_size, self.image_size)
 
     def forward(self, pixels: Tensor, tokens: Tokens | None = None) -> Features:
         images = (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
@@ -115,6 +115,10 @@ class Backbone(nn.Module):
             for index, layer in enumerate(network.layers[1:]):
                 maps[index] = layer.downsample(maps[index].permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         return final, maps
+
+
+def resized_pixels(image: Image.Image, width: int, height: int) -> Tensor:
+    return torch.from_numpy(np.array(image.resize((width, height), Image.Resampling.BICUBIC)))
 
 
 def default_image_size(name: str) -> int:

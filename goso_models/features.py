@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import timm
@@ -11,7 +12,7 @@ from filelock import FileLock
 from PIL import Image
 from torch import Tensor
 
-from goso_bench.arrays import Bools, Ints
+from goso_bench.arrays import Bools, Ints, in_blocks
 from goso_bench.parallel import thread_map
 from goso_bench.splits.images import Images
 from goso_models.backbones import Features
@@ -116,8 +117,9 @@ class FeatureSet:
     def load(self, items: Ints) -> Features:
         return self.finish(items, self.fetch(items))
 
-    def stream(self, batches: Sequence[Ints]) -> Iterator[Features]:
-        """Each batch's features, while threads read the next ones."""
+    def stream(self, items: Ints) -> Iterator[Features]:
+        """Their features a micro-batch at a time, while threads read the next ones."""
+        batches = in_blocks(items, self.extractor.runtime.micro_batch_size)
         return map(self.finish, batches, thread_map(self.fetch, batches))
 
     def fetch(self, items: Ints) -> list[Features | Tensor]:
@@ -142,10 +144,10 @@ class FeatureSet:
 
     def _compute(self, label: str, items: list[int]) -> None:
         runtime, (cache, pooled_cache) = self.extractor.runtime, self.extractor.caches
-        size = runtime.micro_batch_size
-        batches = [np.array(items[start : start + size]) for start in range(0, len(items), size)]
+        remaining = iter(items)
         with runtime.progress(f"Features of {label}", len(items)) as progress:
-            for batch, features in zip(batches, self.stream(batches), strict=True):
+            for features in self.stream(np.array(items, int)):
+                batch = list(islice(remaining, len(features["pooled"])))
                 on_host = {name: feature.cpu() for name, feature in features.items()}
                 for row, item in enumerate(batch):
                     cache.write(self._keys[item], {name: feature[row] for name, feature in on_host.items()})

@@ -1,6 +1,5 @@
 """Files under a data root, unpacked or still inside their official zips."""
 
-import hashlib
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from goso_bench.errors import GosoError
+from goso_bench.files import file_sha256
 
 MAX_ANNOTATION_BYTES = 8 << 30
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
@@ -26,10 +26,7 @@ class Archive(msgspec.Struct, frozen=True):
         return self.url.rsplit("/", 1)[1]
 
     def matches(self, path: Path) -> bool:
-        if path.stat().st_size != self.bytes:
-            return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        return path.stat().st_size == self.bytes and file_sha256(path) == self.sha256
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from goso_bench.arrays import in_blocks
 from goso_bench.files import StrPath
 from goso_bench.progress import Progress
 from goso_bench.scoring.description import Description
@@ -31,6 +32,6 @@ def write_chance(path: StrPath, split: Split, queries: QuerySet, seed: int, comm
     )
     ids, random = split.query_ids(queries), np.random.RandomState(seed)
     with predictions_writer(path, split, queries, description) as writer, Progress("Queries", len(ids)) as progress:
-        for block in np.split(ids, range(_BLOCK_ROWS, len(ids), _BLOCK_ROWS)):
+        for block in in_blocks(ids, _BLOCK_ROWS):
             writer.add(block, random.random_sample((len(block), len(split.gallery_ids))).astype(np.float32))
             progress.advance(len(block))

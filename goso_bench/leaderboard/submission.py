@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace as replaced
 
 from goso_bench.errors import GosoError
-from goso_bench.files import StrPath, write_bytes
+from goso_bench.files import StrPath, file_sha256, write_bytes
 from goso_bench.leaderboard.checks import duplication
 from goso_bench.leaderboard.declarations import check_url, declared_by_run
 from goso_bench.leaderboard.entry import Entry, encode_entry
@@ -76,10 +76,7 @@ def submit(
 
 def predictions_sha256(path: StrPath) -> str:
     """A file's SHA-256; for a folder, that of its shards' sorted hex digests, each followed by a newline."""
-    digests = []
-    for source in open_sources(path, (WIDE, LONG)):
-        with Path(source.origin).open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    digests = [file_sha256(source.origin) for source in open_sources(path, (WIDE, LONG))]
     if len(digests) == 1:
         return digests[0]
     return hashlib.sha256("".join(f"{digest}\n" for digest in sorted(digests)).encode()).hexdigest()

@@ -19,7 +19,7 @@ from goso_bench.leaderboard.summary import first_difference
 from goso_bench.scoring.api import score
 from goso_bench.scoring.result import Result
 from goso_bench.splits.manifest import MANIFEST
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 from goso_bench.versioned import encode_json
 
 
@@ -87,7 +87,7 @@ def record_verification(verification: Verification, leaderboard: StrPath) -> Pat
 def _split_of(entry: Entry, split: Split | StrPath | None) -> Split:
     given = [split] if split else [path.parent for path in sorted(Path("splits").glob(f"[!.]*/{MANIFEST}"))]
     for candidate in given:
-        opened = candidate if isinstance(candidate, Split) else Split(candidate)
+        opened = as_split(candidate)
         if opened.fingerprint == entry.fingerprint:
             return opened
     raise GosoError(

@@ -9,7 +9,7 @@ from goso_bench.arrays import Ints
 from goso_bench.files import StrPath
 from goso_bench.splits import rules, tables
 from goso_bench.splits.content import GroundTruth
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 from goso_bench.text_output import aligned, printable
 
 FORMAT_VERSION = 1
@@ -99,7 +99,7 @@ class Inventory(msgspec.Struct, frozen=True):
 
 def inspect_split(split: Split | StrPath) -> Inventory:
     """Count what a split holds. This needs none of its pixels."""
-    opened = split if isinstance(split, Split) else Split(split)
+    opened = as_split(split)
     truth, manifest = opened.truth, opened.manifest
     positive, negative = int(truth.positive_counts.sum()), int(truth.negative_counts.sum())
     return Inventory(

@@ -19,7 +19,7 @@ from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing, Result
 from goso_bench.scoring.sources import is_table
 from goso_bench.splits.rules import QuerySet
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 MAX_EXAMPLES = 20
 MAX_TOP = 40
@@ -49,7 +49,7 @@ def write_report(
     """Score `predictions` as `goso_bench.score` does, and write the page. The options are `goso-bench report`'s."""
     from goso_bench.report.plots import draw_plots
 
-    opened = split if isinstance(split, Split) else Split(split)
+    opened = as_split(split)
     class_names = [classes] if isinstance(classes, str) else classes
     check_count("examples", examples, MAX_EXAMPLES)
     check_count("top", top, MAX_TOP)

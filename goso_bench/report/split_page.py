@@ -11,7 +11,7 @@ from goso_bench.report.page import check_count, check_destination, write_page
 from goso_bench.report.pictures import gather_pictures
 from goso_bench.splits import rules
 from goso_bench.splits.content import GroundTruth
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 _GALLERY_SAMPLES = 12
 
@@ -26,7 +26,7 @@ def write_split_page(split: Split | StrPath, out: StrPath, *, samples: int = 6, 
     """Write the counts, `samples` crops of each class, and a few gallery images with their boxes."""
     check_count("samples", samples, rules.QUERIES_PER_CLASS["large"])
     check_destination(out)
-    opened = split if isinstance(split, Split) else Split(split)
+    opened = as_split(split)
     truth, inventory = opened.truth, inspect_split(opened)
     crops = {class_id: _samples(truth, row, samples) for row, class_id in enumerate(truth.classes.ids.tolist())}
     query_ids = [sample.query_id for of_class in crops.values() for sample in of_class]

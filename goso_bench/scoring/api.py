@@ -12,7 +12,7 @@ from goso_bench.scoring.result import Missing, Result
 from goso_bench.scoring.scorer import Scorer
 from goso_bench.scoring.sources import is_table
 from goso_bench.splits.rules import QuerySet
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 
 def score(
@@ -25,7 +25,7 @@ def score(
 ) -> Result:
     """Score a queries × gallery array or tensor, a wide or long table, or a file or folder of one."""
     check_choice("missing", missing, get_args(Missing))
-    opened = split if isinstance(split, Split) else Split(split)
+    opened = as_split(split)
     if is_table(predictions):
         predictions = Predictions(predictions)
     if isinstance(predictions, Predictions):
@@ -45,6 +45,6 @@ def score_embeddings(
     negatives: Negatives = "judged",
 ) -> Result:
     """Score by cosine. Each side is a matrix in the split's order, or a table or file with ids and `embedding`."""
-    scorer = Scorer(split if isinstance(split, Split) else Split(split), queries, negatives)
+    scorer = Scorer(as_split(split), queries, negatives)
     feed_cosines(scorer, query_embeddings, gallery_embeddings)
     return scorer.result()

@@ -1,6 +1,5 @@
 """Writing tables so that Hugging Face `datasets` opens them."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from itertools import islice
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 
 from goso_bench.arrays import to_binary
 from goso_bench.data.pixels import encode_losslessly
+from goso_bench.files import file_sha256
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
 from goso_bench.splits.images import Images, Photographs
@@ -28,8 +28,7 @@ def write_table(path: Path, table: pa.Table, images: Images | None) -> str:
         pq.write_table(table, path)
     else:
         _write_with_images(path, table, images)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path)
 
 
 def _write_with_images(path: Path, table: pa.Table, images: Images) -> None:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Self, overload
@@ -57,15 +57,9 @@ class Images(Sequence[Image.Image]):
         chosen.ids, chosen._rows = self.ids[positions], self._rows[positions]
         return chosen
 
+    @abstractmethod
     def digests(self) -> list[str]:
         """A SHA-256 for each image, over what its pixels are made from. A photograph's is that of its file."""
-        self.prepare()
-        digests = []
-        with Progress("Hashing images", len(self)) as progress:
-            for digest in thread_map(self._digest, self._rows.tolist()):
-                digests.append(digest)
-                progress.advance()
-        return digests
 
     @abstractmethod
     def prepare(self) -> None:
@@ -74,8 +68,14 @@ class Images(Sequence[Image.Image]):
     @abstractmethod
     def _decode(self, row: int) -> Image.Image: ...
 
-    @abstractmethod
-    def _digest(self, row: int) -> str: ...
+    def _hash_each(self, read: Callable[[int], bytes]) -> list[str]:
+        self.prepare()
+        digests = []
+        with Progress("Hashing images", len(self)) as progress:
+            for digest in thread_map(lambda row: hashlib.sha256(read(row)).hexdigest(), self._rows.tolist()):
+                digests.append(digest)
+                progress.advance()
+        return digests
 
 
 class Photographs(Images):
@@ -118,8 +118,8 @@ class Photographs(Images):
     def _decode(self, row: int) -> Image.Image:
         return self._from_bytes(self._read(row), row)
 
-    def _digest(self, row: int) -> str:
-        return hashlib.sha256(self._read(row)).hexdigest()
+    def digests(self) -> list[str]:
+        return self._hash_each(self._read)
 
 
 class CutCrops(Images):
@@ -149,14 +149,14 @@ class CutCrops(Images):
 
     def digests(self) -> list[str]:
         used = self._photographs.subset(np.unique(self._images[self._rows]))
-        self._source_digests = dict(zip(used._rows.tolist(), used.digests(), strict=True))  # once for all its crops
-        return list(map(self._digest, self._rows.tolist()))
+        source_digests = dict(zip(used._rows.tolist(), used.digests(), strict=True))  # once for all its crops
+        return [self._digest(row, source_digests) for row in self._rows.tolist()]
 
-    def _digest(self, row: int) -> str:
+    def _digest(self, row: int, source_digests: Mapping[int, str]) -> str:
         photographs, position = self._photographs, self._images[row]
         source = int(photographs._rows[position])
         frame = photographs._sizes[source].tolist(), photographs._exif
-        recipe = self._source_digests[source], frame, self._boxes[row].tolist(), self._masks and self._masks[row]
+        recipe = source_digests[source], frame, self._boxes[row].tolist(), self._masks and self._masks[row]
         return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
 
@@ -173,8 +173,8 @@ class StoredCrops(Images):
     def _decode(self, row: int) -> Image.Image:
         return pixels.decode(self._column.read(row), f"in row {row} of {self._column.path}")
 
-    def _digest(self, row: int) -> str:
-        return hashlib.sha256(self._column.read(row)).hexdigest()
+    def digests(self) -> list[str]:
+        return self._hash_each(self._column.read)
 
 
 class ImageColumn:

@@ -144,3 +144,7 @@ class Split:
             yield
         except (KeyError, IndexError, TypeError) as error:
             raise GosoError(f"The tables in {self.folder} were changed ({error}). Build the split again.") from None
+
+
+def as_split(given: Split | StrPath) -> Split:
+    return given if isinstance(given, Split) else Split(given)

@@ -1,6 +1,5 @@
 """Methods by name, ours and other people's."""
 
-import hashlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from goso_bench.errors import GosoError
+from goso_bench.files import file_sha256
 from goso_models.backbones import Backbone
 from goso_models.methods.base import Embedder, Method, PairScorer
 from goso_models.methods.frozen import Frozen
@@ -58,6 +58,4 @@ def find_method(name: str, trained: bool = False) -> Factory:
 
 def source_digest(name: str) -> str | None:
     """The SHA-256 of the file that holds a `module:Class`, so that an edit never gets the old code's results."""
-    return (
-        None if name in METHODS else hashlib.sha256(Path(inspect.getfile(find_method(name))).read_bytes()).hexdigest()
-    )
+    return None if name in METHODS else file_sha256(inspect.getfile(find_method(name)))

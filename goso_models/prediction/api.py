@@ -7,11 +7,12 @@ import numpy as np
 
 import goso_bench
 from goso_bench import Result, Split
-from goso_bench.arrays import Bools, Ints
+from goso_bench.arrays import Bools, Ints, in_blocks
 from goso_bench.errors import GosoError, some_of
 from goso_bench.files import StrPath
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.splits.rules import QuerySet
+from goso_bench.splits.split import as_split
 from goso_models import provenance
 from goso_models.features import FeatureSet
 from goso_models.methods.base import PairScorer
@@ -42,7 +43,7 @@ def predict(
 ) -> None:
     """Write wide predictions. A pair scorer skips unjudged pairs, unless `negatives` is "all"."""
     model = model if isinstance(model, Model) else load_model(model)
-    split = split if isinstance(split, Split) else Split(split)
+    split = as_split(split)
     runtime, method, out = runtime or Runtime(), model.method, Path(out)
     if rerank is not None and (rerank < 1 or not isinstance(method, PairScorer) or method.reads_pixels):
         raise GosoError("--rerank takes a count from 1 up, and a method that scores pairs on a frozen backbone.")
@@ -81,7 +82,7 @@ def predict(
         if not top_k and wanted(order[: scorer.queries_at_once]) is not None:
             # Queries of a class are judged on the same images, so a block of them needs few.
             order = np.argsort(split.truth.crops.classes[split.query_rows(crops.ids)], kind="stable")
-        blocks = np.split(order, range(scorer.queries_at_once, len(crops), scorer.queries_at_once))
+        blocks = in_blocks(order, scorer.queries_at_once)
         code = source_digest(model.config.method)
         job = model.config, digest_of(method), code, split.fingerprint, gallery.digests, query_features.digests
         parts = Parts(out, *job, flags, runtime.precision, scorer.queries_at_once)

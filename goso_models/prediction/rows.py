@@ -84,9 +84,9 @@ class RowScorer:
     def _encode(
         self, images: FeatureSet, positions: Ints, encode: Callable[[Features], Encoding], label: str = "queries"
     ) -> Encoding:
-        size, encodings = self._runtime.micro_batch_size, []
+        encodings = []
         with self._runtime.progress(f"Encoding {label}", len(positions)) as progress:
-            for features in images.stream(np.split(positions, range(size, len(positions), size))):
+            for features in images.stream(positions):
                 encodings.append(encode(features))
                 progress.advance(len(encodings[-1][0]))
         return [torch.cat(parts) for parts in zip(*encodings, strict=True)]

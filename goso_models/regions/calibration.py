@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goso_bench.arrays import Bools, Ints
+from goso_bench.arrays import Bools, Ints, in_blocks
 from goso_bench.splits.training import TrainingData
 from goso_models.features import Extractor, FeatureSet
 from goso_models.prediction.rows import RowScorer
@@ -48,7 +48,7 @@ def calibrate(understudy: TrainedRegions, rehearsal: Rehearsal, data: TrainingDa
         side.fill_cache(label)
     with extractor.runtime.inference():
         scorer, rows = RowScorer(understudy, *sides), np.arange(len(crops))
-        blocks = np.split(rows, range(scorer.queries_at_once, len(rows), scorer.queries_at_once))
+        blocks = in_blocks(rows, scorer.queries_at_once)
         plain = torch.cat([scorer.score(block, None, lambda _: None) for block in blocks])
         expanded = torch.cat([scorer.score_expanded(block, sources[block], lambda _: None) for block in blocks])
     judged, positive = torch.from_numpy(labels >= 0), torch.from_numpy(labels == 1)

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from goso_models.backbones import Backbone, Features
+from goso_models.backbones import Backbone, Features, resized_pixels
 from goso_models.feature_cache import FeatureCache
 from goso_models.features import Extractor
 from goso_models.methods.base import Method, unit_length
@@ -64,7 +64,7 @@ class RegionExtractor(Extractor):
         width, height = (
             self._patch_side * max(1, round(math.sqrt(self._patches * stretch))) for stretch in (aspect, 1 / aspect)
         )
-        return _resized(image, width, height)
+        return resized_pixels(image, width, height)
 
     def __call__(self, pixels: Tensor | Sequence[Tensor]) -> Features:
         each = [self._run(image) for image in pixels]
@@ -127,7 +127,9 @@ def blur_direction(backbone: Backbone) -> Tensor:
     count, vectors = math.isqrt(min(patches, _CROP_PATCHES)), []
     for side in _NOISE_SIDES:
         noise = generator.normal(120, 40, (side, side, 1)) + generator.normal(0, 12, (side, side, 3))
-        pixels = _resized(Image.fromarray(noise.clip(0, 255).astype(np.uint8)), count * patch_side, count * patch_side)
+        pixels = resized_pixels(
+            Image.fromarray(noise.clip(0, 255).astype(np.uint8)), count * patch_side, count * patch_side
+        )
         features = _crop_features(_tokens(backbone.network, backbone, pixels), (count, count))
         vectors.append(unit_length(features["pooled"] + features["patches"]))
     return unit_length(torch.stack(vectors).mean(0))
@@ -137,10 +139,6 @@ def _patching(backbone: Backbone) -> tuple[int, int]:
     """A patch's side, and about how many of them a photograph gets."""
     side = backbone.network.patch_embed.patch_size[0]
     return side, max(1, round(backbone.image_size / side)) ** 2
-
-
-def _resized(image: Image.Image, width: int, height: int) -> Tensor:
-    return torch.from_numpy(np.array(image.resize((width, height), Image.Resampling.BICUBIC)))
 
 
 def _tokens(network: Any, backbone: Backbone, pixels: Tensor) -> Tensor:

@@ -25,20 +25,26 @@ _SAMPLED_CROPS, _CROPS_FOR_CLOSENESS = 20_000, 1000
 
 
 def train_regions(
-    method: TrainedRegions, data: TrainingData, epochs: Sequence[Samples], folder: Path, runtime: Runtime
+    method: TrainedRegions,
+    data: TrainingData,
+    digests: Sequence[str],
+    epochs: Sequence[Samples],
+    folder: Path,
+    runtime: Runtime,
 ) -> None:
     settings, extractor = method.settings, RegionExtractor(method, runtime)
     rehearsal = plan_rehearsal(data, settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         understudy = TrainedRegions(method.backbone, len(rehearsal.training.class_names), settings).to(runtime.device)
-    _fit(method, data, epochs, extractor, folder)
+    _fit(method, data, digests, epochs, extractor, folder)
     try:
         fewer = [epoch_samples(rehearsal.training, method.trains_on, settings, n) for n in range(settings.epochs)]
     except GosoError:  # Nothing is left to train on.
         pass
     else:
-        _fit(understudy, rehearsal.training, fewer, extractor, folder / _REHEARSAL)
+        kept_digests = np.delete(digests, rehearsal.images).tolist()
+        _fit(understudy, rehearsal.training, kept_digests, fewer, extractor, folder / _REHEARSAL)
         method.calibration.copy_(calibrate(understudy, rehearsal, data, extractor))
     runtime.wait_for_everyone()
     if runtime.is_main:
@@ -48,9 +54,14 @@ def train_regions(
 
 
 def _fit(
-    method: TrainedRegions, data: TrainingData, epochs: Sequence[Samples], extractor: RegionExtractor, folder: Path
+    method: TrainedRegions,
+    data: TrainingData,
+    digests: Sequence[str],
+    epochs: Sequence[Samples],
+    extractor: RegionExtractor,
+    folder: Path,
 ) -> None:
-    runtime, batches = extractor.runtime, Batches(data, extractor, data.images.digests(), epochs)
+    runtime, batches = extractor.runtime, Batches(data, extractor, digests, epochs)
     sample = _sample(epochs, method.settings.seed)
     crops, images = batches.features(sample)
     method.prepare(crops, torch.from_numpy(data.crop_classes[sample.crops]).long().to(runtime.device), images)

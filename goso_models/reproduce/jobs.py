@@ -1,6 +1,5 @@
 """Jobs: training one run and predicting with it. A finished one leaves a record, and is never repeated."""
 
-import hashlib
 import multiprocessing
 import sys
 import time
@@ -16,7 +15,7 @@ import torch
 
 from goso_bench import Split
 from goso_bench.errors import GosoError
-from goso_bench.files import write_bytes
+from goso_bench.files import file_sha256, write_bytes
 from goso_bench.leaderboard.entry import slug
 from goso_bench.parallel import core_count
 from goso_bench.splits.rules import QuerySet, digest
@@ -63,10 +62,7 @@ class Job:
     @cached_property
     def run(self) -> Path:
         """Named after all that decides it, so that a changed plan never takes an old run for its own."""
-        weights = ""
-        if self.checkpoint:
-            with self.checkpoint.open("rb") as file:
-                weights = hashlib.file_digest(file, "sha256").hexdigest()
+        weights = file_sha256(self.checkpoint) if self.checkpoint else ""
         data = self.split().manifest.training_fingerprint
         method = self.row.method, source_digest(self.row.method)
         key = digest(*map(str, (method, self.backbone, weights, self.settings, data)))

@@ -37,7 +37,7 @@ def write_tables(results_file: StrPath, leaderboard: StrPath, out: StrPath) -> P
     for split in get_args(SplitRole):
         if findings := judge_claims(results.plan, entries, split):
             cells = _claim_cells(findings)
-            _write(folder, f"claims-{split}", cells, left_columns=2)
+            _write(folder, f"claims-{split}", cells)
             page += [f"## The paper's claims on {split.upper()}", render_table(cells, left_columns=2), _CLAIMS_NOTE]
     page += ["## Tables", _TABLES_NOTE]
     for name, table in results.plan.tables.items():
@@ -47,16 +47,16 @@ def write_tables(results_file: StrPath, leaderboard: StrPath, out: StrPath) -> P
         if rows:
             brief = [("map", group) for group in GROUPS] + [("r_at_k", "all"), ("auroc", "all")]
             page.append(render_table(_cells(rows, entries, brief), left_columns=2))
-            _write(folder, name, _cells(rows, entries, [(m, group) for m in METRIC_LABELS for group in GROUPS]), 2)
+            _write(folder, name, _cells(rows, entries, [(m, group) for m in METRIC_LABELS for group in GROUPS]))
         if absent := dict.fromkeys(row.backbone for row in planned if row not in by_row):
             page.append(f"Not run on {escape_markdown(', '.join(absent))}: no checkpoint." if rows else "Not run.")
     write_bytes(folder / PAGE, ("\n\n".join(page) + "\n").encode())
     return folder / PAGE
 
 
-def _write(folder: Path, name: str, cells: _Cells, left_columns: int) -> None:
+def _write(folder: Path, name: str, cells: _Cells) -> None:
     for suffix, style in _FORMATS.items():
-        write_bytes(folder / f"{name}.{suffix}", f"{render_table(cells, style, left_columns)}\n".encode())
+        write_bytes(folder / f"{name}.{suffix}", f"{render_table(cells, style, left_columns=2)}\n".encode())
 
 
 def _setting(results: Results, entries: Mapping[Row, Entry]) -> str:

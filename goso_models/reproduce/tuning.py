@@ -10,6 +10,7 @@ import goso_bench
 from goso_bench import Split
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath, write_bytes
+from goso_bench.splits.split import as_split
 from goso_bench.versioned import decode_versioned, encode_json
 from goso_models.reproduce.experiment import Experiment, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
@@ -74,7 +75,7 @@ def tune(
 ) -> Tuned:
     """Try the plan's [tuning] for each method and backbone, and write `out`/tuned.json."""
     experiment, runtime = Experiment(read_plan(plan_path(plan)), Path(out), root, checkpoints), runtime or Runtime()
-    opened, grids = [split if isinstance(split, Split) else Split(split) for split in splits], experiment.plan.tuning
+    opened, grids = [as_split(split) for split in splits], experiment.plan.tuning
     if not grids:
         raise GosoError(f"The plan {plan} has no [tuning] table, so there is nothing to try.")
     for split in opened:

@@ -7,6 +7,7 @@ from typing import Any
 from goso_bench import Split
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath
+from goso_bench.splits.split import as_split
 from goso_models import provenance, runs
 from goso_models.features import Extractor
 from goso_models.model import Model, load_model, new_model
@@ -33,7 +34,7 @@ def train(
 ) -> Model:
     """Train, or resume, or load if finished. `changes` are fields of `Settings`, over `config`'s, over the recipe's."""
     settings, runtime, folder = resolve_settings(method, recipe, config, changes), runtime or Runtime(), Path(out)
-    split = split if isinstance(split, Split) else Split(split)
+    split = as_split(split)
     data = split.training(settings.drop_unknown)
     if not len(data.images) or not data.class_names:
         raise GosoError(f"{split} has no training images of known classes{' left' if settings.drop_unknown else ''}.")
@@ -56,7 +57,7 @@ def train(
         if runtime.is_main:
             runs.start(folder, model.config, images)
         if isinstance(placed := model.method.to(runtime.device), TrainedRegions):
-            train_regions(placed, data, epochs, folder, runtime)
+            train_regions(placed, data, digests, epochs, folder, runtime)
         else:
             fit(placed, Batches(data, Extractor(placed, runtime), digests, epochs), epochs, folder, runtime)
         if runtime.is_main:

@@ -69,6 +69,5 @@ class Batches:
 
 
 def _gathered(features: FeatureSet, items: Ints) -> Features:
-    size = features.extractor.runtime.micro_batch_size
-    parts = list(features.stream(np.split(items, range(size, len(items), size))))
+    parts = list(features.stream(items))
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
