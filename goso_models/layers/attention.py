@@ -53,20 +53,25 @@ def attend_by_token(form: Form, asker: Side, other: Side) -> Tensor:
 def attend_on_average(form: Form, asker: Side, other: Side) -> Tensor:
     """B, A, O, 1, width: the token mean of `attend_by_token`, from the attention maps' column means alone."""
     count, width = asker.queries.shape[-2:]
+    scaled = asker.queries * width**-0.5
     # One large product for all pairs. With A last, the softmax and the mean run along whole vectors.
-    queries = (asker.queries * width**-0.5).permute(0, 2, 4, 3, 1)  # B, H, D, I, A
+    queries = scaled.permute(0, 2, 4, 3, 1)  # B, H, D, I, A
     keys = other.keys.transpose(1, 2)  # B, H, O, J, D
+    if form == "aaf":  # The asker's own tokens are the same in every pair, so one more key stands for them all.
+        keys = functional.pad(keys, (0, 0, 0, 1))
     logits = (keys.flatten(2, 3) @ queries.flatten(3)).view(*keys.shape[:4], *queries.shape[3:])  # B, H, O, J, I, A
     if form == "aaf":
-        own_logits = torch.einsum("bahjd,bhdia->bhjia", asker.keys, queries)
-        logits = torch.cat([own_logits.unsqueeze(2).expand(-1, -1, keys.shape[2], -1, -1, -1), logits], 3)
-    weights = logits.softmax(3, dtype=logits.dtype).sum(4, dtype=logits.dtype) / count  # B, H, O, J, A
+        own_logits = scaled @ asker.keys.mT  # B, A, H, I, I
+        logits[:, :, :, -1] = own_logits.logsumexp(-1).permute(0, 2, 3, 1).unsqueeze(2)
+    maps = logits.softmax(3, dtype=logits.dtype)
+    weights = maps.sum(4, dtype=logits.dtype) / count  # B, H, O, J, A
     if form == "sea":
         attended = torch.einsum("bhoja,bahjd->baohd", weights, asker.values)
     else:
-        attended = torch.einsum("bhoja,bohjd->baohd", weights[:, :, :, -keys.shape[3] :], other.values)
+        attended = torch.einsum("bhoja,bohjd->baohd", weights[:, :, :, : other.values.shape[3]], other.values)
     if form == "aaf":
-        attended = attended + torch.einsum("bhoja,bahjd->baohd", weights[:, :, :, :count], asker.values)
+        own = own_logits.softmax(-1, dtype=logits.dtype) @ asker.values
+        attended = attended + torch.einsum("bhoia,bahid->baohd", maps[:, :, :, -1] / count, own)
     return attended.flatten(3).unsqueeze(3)
 
 

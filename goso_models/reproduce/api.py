@@ -59,11 +59,10 @@ class Reproduction:
 
     @property
     def jobs(self) -> list[Job]:
-        """Backbone by backbone, so that its features are still cached for its next job."""
+        """Backbone by backbone, so that its features are still cached. Trained jobs leave those of `frozen` too."""
         backbones = list(self.plan.backbones)
-        return sorted(
-            (job for seeds in self._jobs.values() for job in seeds), key=lambda job: backbones.index(job.row.backbone)
-        )
+        jobs = (job for seeds in self._jobs.values() for job in seeds)
+        return sorted(jobs, key=lambda job: (backbones.index(job.row.backbone), not job.trained))
 
     def run(self, runtime: Runtime | None = None, jobs: int = 1) -> None:
         """Fill `out` with runs/, predictions/, a leaderboard/ of them, results.json and tables/."""

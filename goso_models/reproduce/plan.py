@@ -77,6 +77,7 @@ class Plan(_Strict, frozen=True):
     recipe: str = "paper"
     settings: Changes = {}
     tuning: dict[str, list[Changes]] = {}
+    tune_on: str | None = None  # Each method is tuned on this backbone alone, and all its rows take that choice.
     tuned: str | None = None  # a file that `tune` wrote, beside the plan
 
     def rows_of(self, table: str) -> dict[Row, int]:
@@ -119,6 +120,8 @@ def read_plan(path: Path) -> Plan:
         rows = plan.rows()
     except (msgspec.ValidationError, TypeError) as error:
         raise GosoError(f"{path} is not a plan: {error}.") from None
+    if plan.tune_on:
+        check_choice(f"`tune_on` in {path}", plan.tune_on, list(plan.backbones))
     for row in rows:
         check_choice(f"A backbone in {path}", row.backbone, list(plan.backbones))
         if owned := {"seed", "osf"} & {*row.changes, *plan.settings}:

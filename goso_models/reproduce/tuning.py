@@ -46,16 +46,19 @@ class Tuned(msgspec.Struct, frozen=True, kw_only=True):
     def settings_for(self, row: Row, plan: Plan) -> Changes:
         if not is_trained(row.method):
             return {}
-        conditions = self.recipe, self.settings, self.backbones.get(row.backbone)
-        if conditions == (plan.recipe, plan.settings, plan.backbones[row.backbone]):
+        tried = tuned_as(row, plan)
+        conditions = self.recipe, self.settings, self.backbones.get(tried.backbone)
+        if conditions == (plan.recipe, plan.settings, plan.backbones[tried.backbone]):
             for choice in self.choices:
-                if choice.row == tuned_as(row):
+                if choice.row == tried:
                     return choice.best.settings
         raise GosoError(f"{row.label} on {row.backbone} was not tuned as this plan has it. Run `tune` with this plan.")
 
 
-def tuned_as(row: Row) -> Row:
+def tuned_as(row: Row, plan: Plan) -> Row:
     """An ablation takes the settings of the whole method, and LVIS those of COCO. Another head or K is tuned apart."""
+    if plan.tune_on:
+        return Row("coco", plan.tune_on, row.method)
     return Row("coco", row.backbone, row.method, row.settings if "head" in row.changes else "{}", True, row.rerank)
 
 
@@ -87,7 +90,7 @@ def tune(
             # An untrained method has one trial, as the figure to beat.
             for changes in (grids.get(row.method, grids["default"]) if is_trained(row.method) else [{}])
         ]
-        for row in map(tuned_as, experiment.plan.rows())
+        for row in (tuned_as(each, experiment.plan) for each in experiment.plan.rows())
         if not experiment.lacks_checkpoint(row)
     }
     run_jobs([job for tried in trials.values() for _, folds in tried for job in folds], runtime, jobs)
