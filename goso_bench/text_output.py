@@ -1,4 +1,4 @@
-"""Users' text in terminals and spreadsheets, where it must stay text."""
+"""Figures as every output spells them, and users' text in terminals and spreadsheets, where it must stay text."""
 
 import csv
 import io
@@ -8,6 +8,19 @@ from collections.abc import Iterable, Sequence
 def printable(text: str) -> str:
     """Without the control characters that would steer a terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def percent(fraction: float, decimals: int = 1) -> str:
+    return f"{100 * fraction:.{decimals}f}"
+
+
+def points(difference: float, decimals: int = 1) -> str:
+    """A difference of two fractions, in percentage points and with its sign."""
+    return f"{100 * difference:+.{decimals}f}"
+
+
+def officialness(official: bool) -> str:
+    return "official" if official else "NOT OFFICIAL"
 
 
 def aligned(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:
