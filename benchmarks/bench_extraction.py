@@ -38,7 +38,7 @@ def run(setting: Setting) -> None:
     for label, name in (
         BACKBONES | {"DeiT-Ti": "deit_tiny_patch16_224.fb_in1k", "ResNet-18": "resnet18.a1_in1k"}
     ).items():
-        extractor = Extractor(goso_models.load_model("frozen", name).method.to(runtime.device), runtime)
+        extractor = goso_models.load_model("frozen", name).method.to(runtime.device).new_extractor(runtime)
         network = timm.create_model(name, pretrained=True, num_classes=0).to(runtime.device).eval()
         _ours(extractor, photographs[:16]), _plain(network, paths[:8], 0)
         ours = seconds(partial(_ours, extractor, photographs), repeats=3)

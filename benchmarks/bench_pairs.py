@@ -29,7 +29,7 @@ def run(setting: Setting) -> None:
             # Speed does not depend on the weights' values.
             backbone, as_costed = Backbone(name, pretrained=False), None
             for head in ("paper", "lite"):
-                method = METHODS["sea"](backbone, 60, Settings(head=head)).to(runtime.device).eval()
+                method = METHODS["sea"].method(backbone, 60, Settings(head=head)).to(runtime.device).eval()
                 with runtime.inference():
                     rate, gmac = _our_rate(method, runtime)
                     as_costed = as_costed or _as_costed_rate(method, runtime)

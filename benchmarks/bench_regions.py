@@ -34,7 +34,7 @@ def run(setting: Setting) -> None:
     print_header("model", "shape", "scoring, s", "bare product, s", "ratio", "mAP", "mAP with 8-bit vectors")
     for name, model in both.items():
         method = model.method.to(runtime.device)
-        extractor = RegionExtractor(method, runtime)
+        extractor = method.new_extractor(runtime)
         with runtime.inference():
             crops = method.encode_crops(features_of(extractor.for_crops(), split.queries("small")))
             images = method.encode(features_of(extractor, split.gallery()))

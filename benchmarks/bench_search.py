@@ -14,7 +14,6 @@ import goso_models
 from benchmarks.bench_regions import features_of, models
 from benchmarks.measure import Setting, print_header, print_row, process_costs, seconds
 from goso_models import runs
-from goso_models.regions.extraction import RegionExtractor
 from goso_models.search import storage
 from goso_models.weights import save_tensors
 
@@ -46,7 +45,7 @@ def _indexing(
     setting: Setting, split: goso_bench.Split, model: goso_models.Model, runtime: goso_models.Runtime
 ) -> None:
     """The whole of `build_index` into an empty folder, and forward passes on pixels that are ready."""
-    photographs, extractor = split.gallery()[:INDEXED_IMAGES], RegionExtractor(model.method.to(runtime.device), runtime)
+    photographs, extractor = split.gallery()[:INDEXED_IMAGES], model.method.to(runtime.device).new_extractor(runtime)
     pixels = [extractor.pixels(image) for image in photographs]
     with tempfile.TemporaryDirectory(dir=setting.work) as scratch:
         (photos := Path(scratch, "photos")).mkdir()
@@ -68,7 +67,7 @@ def _write_large_index(
     split: goso_bench.Split, model: goso_models.Model, runtime: goso_models.Runtime, folder: Path
 ) -> None:
     """The gallery's real vectors, over and over, as if from different files."""
-    features = features_of(RegionExtractor(model.method.to(runtime.device), runtime), split.gallery())
+    features = features_of(model.method.to(runtime.device).new_extractor(runtime), split.gallery())
     with runtime.inference():
         encoding = model.method.encode(features)
     digests = [f"{number:064x}" for number in range(SEARCHED_IMAGES)]

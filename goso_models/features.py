@@ -15,9 +15,8 @@ from torch import Tensor
 from goso_bench.arrays import Bools, Ints, in_blocks
 from goso_bench.parallel import thread_map
 from goso_bench.splits.images import Images
-from goso_models.backbones import Features
+from goso_models.backbones import Backbone, Features, Tokens
 from goso_models.feature_cache import FeatureCache
-from goso_models.methods.base import Method
 from goso_models.runtime import Runtime
 from goso_models.weights import digest_of
 
@@ -27,11 +26,12 @@ _RESIDENT_BYTES = {"cpu": 1 << 31, "cuda": 1 << 32}
 
 
 class Extractor:
-    """Runs a method's frozen backbone. The method must be on the runtime's device."""
+    """Runs a frozen backbone, which must be on the runtime's device."""
 
-    def __init__(self, method: Method, runtime: Runtime) -> None:
-        self.backbone, self.runtime = method.backbone, runtime
-        self.tokens, self.reads_pixels = method.tokens, method.reads_pixels
+    def __init__(
+        self, backbone: Backbone, runtime: Runtime, tokens: Tokens | None = None, reads_pixels: bool = False
+    ) -> None:
+        self.backbone, self.runtime, self.tokens, self.reads_pixels = backbone, runtime, tokens, reads_pixels
 
     def for_crops(self) -> "Extractor":
         return self

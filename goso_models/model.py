@@ -14,12 +14,8 @@ from goso_models import runs
 from goso_models.backbones import Backbone
 from goso_models.methods.base import Method
 from goso_models.methods.registry import METHODS, find_method, source_digest
-from goso_models.regions.extraction import blur_direction
-from goso_models.regions.untrained import Regions
 from goso_models.settings import Settings, resolve_settings
 from goso_models.weights import digest_of, load_tensors
-
-REGIONS_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,9 +55,7 @@ def new_model(
     name: str, backbone_name: str | None, checkpoint: StrPath | None, settings: Settings, training: runs.Training | None
 ) -> Model:
     """With a pretrained backbone, and everything else as the seed draws it."""
-    find_method(name)
-    if name == "regions":
-        backbone_name = backbone_name or REGIONS_BACKBONE
+    backbone_name = backbone_name or find_method(name).method.default_backbone
     if backbone_name is None:
         raise GosoError(f"{name} needs a timm model, such as --backbone deit_tiny_patch16_224.fb_in1k.")
     backbone = _backbone(name, backbone_name, settings, checkpoint=Path(checkpoint) if checkpoint else None)
@@ -75,16 +69,17 @@ def new_model(
         training=training,
     )
     method = build_method(config, backbone)
-    if type(method) is Regions:
-        method.blur = blur_direction(backbone)
+    method.derive_from_backbone()
     return Model(method, config)
 
 
 def build_method(config: runs.RunConfig, backbone: Backbone) -> Method:
     class_count = len(config.training.class_names) if config.training else 1
+    kind = find_method(config.method)
+    method_class = kind.method if config.training else kind.untrained or kind.method
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.settings.seed)
-        method = find_method(config.method, trained=bool(config.training))(backbone, class_count, config.settings)
+        method = method_class(backbone, class_count, config.settings)
     if config.settings.osf and (not method.has_osf or method.reads_pixels):
         raise GosoError(
             f"{config.method} has no frozen backbone beside it whose cosine could be added. Leave out --osf."
@@ -95,7 +90,7 @@ def build_method(config: runs.RunConfig, backbone: Backbone) -> Method:
 
 
 def _backbone(method: str, name: str, settings: Settings, **weights: Any) -> Backbone:
-    return Backbone(name, settings.image_size, any_shape=method == "regions", **weights)
+    return Backbone(name, settings.image_size, any_shape=find_method(method).method.any_shape, **weights)
 
 
 def _load_run(folder: Path, osf: bool | None) -> Model:

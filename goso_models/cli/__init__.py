@@ -21,7 +21,8 @@ class _ModelCommands(Commands):
             if (error.name or "").partition(".")[0] not in _EXTRA:
                 raise
             raise click.ClickException(
-                f"The models need {error.name}, which is missing. In a clone of goso-bench: pip install '.[models]'"
+                f"The models need {error.name}, which is missing. Install goso-bench again with its `models` extra: "
+                "pip install '.[models]' in a clone, 'goso-bench[models] @ git+URL', or 'FILE.whl[models]'."
             ) from None
 
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from goso_models.backbones import Backbone, Features, Tokens
+from goso_models.features import Extractor
+from goso_models.runtime import Runtime
 from goso_models.settings import Settings
 
 # Tensors whose first axis runs over images.
@@ -39,11 +41,26 @@ class Method(nn.Module):
     # A method that trains its backbone gets {"pixels": ...} in place of features, and calls `self.backbone` itself.
     reads_pixels = False
     has_osf = False
+    default_backbone: str | None = None
+    # Whether its extractor gives the backbone images in their own shapes, which takes a ViT.
+    any_shape = False
+    # How many of a query's best images `expand_queries` reads, if the method has it.
+    expansion_images = 0
 
     def __init__(self, backbone: Backbone, class_count: int, settings: Settings) -> None:
         super().__init__()
         self.backbone, self.class_count, self.settings = backbone, class_count, settings
         self.osf = self.has_osf and settings.osf is not False
+
+    def derive_from_backbone(self) -> None:
+        """Set what follows from the pretrained backbone. A run that is loaded has it among its weights."""
+
+    def new_extractor(self, runtime: Runtime) -> Extractor:
+        return Extractor(self.backbone, runtime, self.tokens, self.reads_pixels)
+
+    def name_traits(self) -> list[str]:
+        """What its name on a leaderboard must say besides."""
+        return []
 
     def loss(self, batch: Any) -> Tensor:
         """The mean over the batch's samples."""
@@ -63,6 +80,14 @@ class Method(nn.Module):
     def score_all(self, crops: Encoding, images: Encoding) -> Tensor:
         """Crops × images."""
         raise NotImplementedError
+
+    def expand_queries(self, crops: Encoding, best: Tensor) -> Encoding:
+        """`best` is crops × images × ...: the first part of the encodings of each crop's best images."""
+        raise NotImplementedError
+
+    def to_probabilities(self, scores: Tensor, expanded: bool) -> Tensor | None:
+        """In the scores' order; None from a method that is not calibrated."""
+        return None
 
 
 class Embedder(Method):

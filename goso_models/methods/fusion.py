@@ -15,16 +15,20 @@ _RANKING_TEMPERATURE = 0.1
 
 
 class Fusion(PairScorer):
+    form: Form
+    ranking = False  # whether a ranking loss against negative images is added
+    trains_on = "pairs"
     has_osf = True
     mixed_precision = True
 
-    def __init__(self, backbone: Backbone, class_count: int, settings: Settings, form: Form, ranking: bool) -> None:
+    def __init__(self, backbone: Backbone, class_count: int, settings: Settings) -> None:
         super().__init__(backbone, class_count, settings)
-        lite, self.ranking, self.no_match_class = settings.head == "lite", ranking, settings.pairs == "both"
-        self.trains_on = "pairs and negatives" if ranking or self.no_match_class else "pairs"
+        lite, self.no_match_class = settings.head == "lite", settings.pairs == "both"
+        if self.ranking or self.no_match_class:
+            self.trains_on = "pairs and negatives"
         self.tokens = "7x7" if lite else "all"
         shapes = {stage: backbone.stage_shape(stage, self.tokens) for stage in settings.stages}
-        layers = {stage: FusionLayer(form, width, backbone.width, lite) for stage, (_, width) in shapes.items()}
+        layers = {stage: FusionLayer(self.form, width, backbone.width, lite) for stage, (_, width) in shapes.items()}
         self.layers = nn.ModuleDict({f"stage{stage}": layer for stage, layer in layers.items()})
         self.classifier = nn.Linear(backbone.width, class_count + self.no_match_class)
         self.pair_cost = max(
@@ -74,6 +78,30 @@ class Fusion(PairScorer):
     def _cross_entropy(self, features: Tensor, classes: Tensor) -> Tensor:
         logits = self.classifier(features).flatten(0, 1).float()
         return functional.cross_entropy(logits, classes[:, None].expand(features.shape[:2]).flatten())
+
+
+class AAF(Fusion):
+    form = "aaf"
+
+
+class SA(Fusion):
+    form = "sa"
+
+
+class SEA(Fusion):
+    form = "sea"
+
+
+class MPA(Fusion):
+    form = "mpa"
+
+
+class RankingSEA(SEA):
+    ranking = True
+
+
+class RankingMPA(MPA):
+    ranking = True
 
 
 def _cosines(left: Tensor, right: Tensor) -> Tensor:

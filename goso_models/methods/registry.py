@@ -3,43 +3,46 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from goso_bench.errors import GosoError
 from goso_bench.files import file_sha256
-from goso_models.backbones import Backbone
+from goso_models.methods import fusion
 from goso_models.methods.base import Embedder, Method, PairScorer
 from goso_models.methods.frozen import Frozen
 from goso_models.methods.ft import FineTuned
-from goso_models.methods.fusion import Fusion
 from goso_models.methods.tfa import TwoStageFineTuned
 from goso_models.regions.trained import TrainedRegions
+from goso_models.regions.training import train_regions
 from goso_models.regions.untrained import Regions
-from goso_models.settings import Settings
+from goso_models.training.loop import train_method
 
-Factory = Callable[[Backbone, int, Settings], Method]
 
-METHODS: dict[str, Factory] = {
-    "frozen": Frozen,
-    "ft": FineTuned,
-    "tfa": TwoStageFineTuned,
-    "aaf": partial(Fusion, form="aaf", ranking=False),
-    "sa": partial(Fusion, form="sa", ranking=False),
-    "sea": partial(Fusion, form="sea", ranking=False),
+class Kind(NamedTuple):
+    method: type[Method]
+    untrained: type[Method] | None = None  # what a method that can be trained is without training, if anything
+    train: Callable[..., None] = train_method  # or a function with its arguments, for steps around the loop
+
+
+METHODS = {
+    "frozen": Kind(Frozen),
+    "ft": Kind(FineTuned),
+    "tfa": Kind(TwoStageFineTuned),
+    "aaf": Kind(fusion.AAF),
+    "sa": Kind(fusion.SA),
+    "sea": Kind(fusion.SEA),
     # Ours, not the paper's.
-    "mpa": partial(Fusion, form="mpa", ranking=False),
-    "sea-rank": partial(Fusion, form="sea", ranking=True),
-    "mpa-rank": partial(Fusion, form="mpa", ranking=True),
-    "regions": Regions,
+    "mpa": Kind(fusion.MPA),
+    "sea-rank": Kind(fusion.RankingSEA),
+    "mpa-rank": Kind(fusion.RankingMPA),
+    "regions": Kind(TrainedRegions, Regions, train_regions),
 }
 
 
-def find_method(name: str, trained: bool = False) -> Factory:
+def find_method(name: str) -> Kind:
     """One of METHODS, or `module:Class` from the working directory or an installed package."""
-    if name == "regions" and trained:
-        return TrainedRegions
     if name in METHODS:
         return METHODS[name]
     module_name, _, class_name = name.partition(":")
@@ -53,9 +56,9 @@ def find_method(name: str, trained: bool = False) -> Factory:
         raise GosoError(f"Could not import the method {name}: {error}. Run from the folder that holds it.") from None
     if not (isinstance(found, type) and issubclass(found, Embedder | PairScorer)):
         raise GosoError(f"{name} must be a subclass of goso_models.Embedder or goso_models.PairScorer.")
-    return found
+    return Kind(found)
 
 
 def source_digest(name: str) -> str | None:
     """The SHA-256 of the file that holds a `module:Class`, so that an edit never gets the old code's results."""
-    return None if name in METHODS else file_sha256(inspect.getfile(find_method(name)))
+    return None if name in METHODS else file_sha256(inspect.getfile(find_method(name).method))

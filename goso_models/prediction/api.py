@@ -21,9 +21,6 @@ from goso_models.model import Model, load_model
 from goso_models.prediction.describe import describe
 from goso_models.prediction.parts import Parts
 from goso_models.prediction.rows import RowScorer
-from goso_models.regions.extraction import new_extractor
-from goso_models.regions.trained import TrainedRegions
-from goso_models.regions.untrained import Regions
 from goso_models.runtime import Runtime
 from goso_models.weights import digest_of
 
@@ -47,14 +44,14 @@ def predict(
     runtime, method, out = runtime or Runtime(), model.method, Path(out)
     if rerank is not None and (rerank < 1 or not isinstance(method, PairScorer) or method.reads_pixels):
         raise GosoError("--rerank takes a count from 1 up, and a method that scores pairs on a frozen backbone.")
-    if expand and not isinstance(method, Regions):
+    if expand and not method.expansion_images:
         raise GosoError("Only `regions` can expand a query. Leave out --expand.")
     if out.is_dir():
         raise GosoError(f"{out} is a folder. Give --out a file's name, such as predictions.parquet.")
     top_k = rerank and min(rerank, len(split.gallery_ids) - 1)
 
     crops, photographs = split.queries(queries), split.gallery()
-    extractor = new_extractor(method.to(runtime.device), runtime)
+    extractor = method.to(runtime.device).new_extractor(runtime)
     gallery = FeatureSet(extractor, photographs, photographs.digests())
     seen = provenance.seen_in_training(photographs, gallery.digests, model.training_images)
     flags = _check_fit(model, split, seen, allow_seen_images, allow_other_classes)
@@ -97,9 +94,8 @@ def predict(
                     scores = scorer.score_expanded(rows, sources[rows], progress.advance)
                 else:
                     scores = scorer.score(rows, wanted(rows), progress.advance)
-                if isinstance(method, TrainedRegions) and method.is_calibrated:
-                    scores = method.probabilities(scores, expand).float()
-                parts.write(number, scores)
+                probabilities = method.to_probabilities(scores, expand)
+                parts.write(number, scores if probabilities is None else probabilities.float())
         runtime.wait_for_everyone()
         if runtime.is_main:
             description = describe(model, split, queries, top_k, len(seen), flags)

@@ -14,7 +14,6 @@ from goso_models.backbones import default_image_size
 from goso_models.methods.base import PairScorer
 from goso_models.methods.registry import METHODS
 from goso_models.model import Model
-from goso_models.regions.untrained import Regions
 from goso_models.settings import STAGES, Settings, resolve_settings
 
 _BEYOND_IMAGENET_1K = re.compile(r"in(12|21|22)k|lvd|laion|openai|webli|yfcc|ig1b|datacomp|dfn|metaclip|jft")
@@ -66,9 +65,7 @@ def _traits(model: Model, rerank: int | None, expanded: bool) -> Iterator[str]:
         yield "no OSF"
     if rerank:
         yield f"top {rerank}"
-    if isinstance(method, Regions):
-        yield "trained" if model.config.training else "untrained"
-        yield f"{settings.image_size} px"
+    yield from method.name_traits()
     if expanded:
         yield "expanded"
 

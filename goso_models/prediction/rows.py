@@ -11,7 +11,6 @@ from goso_models.backbones import Features
 from goso_models.features import FeatureSet
 from goso_models.methods.base import Encoding, Method, PairScorer, inner_products, unit_length
 from goso_models.prediction.pairs import encoding_bytes, score_block
-from goso_models.regions.untrained import EXPANSION_IMAGES, Regions
 
 _MEMORY_BYTES = {True: 1 << 30, False: 1 << 33}  # for the gallery's encodings, on a CPU and on a GPU
 _MOST_QUERIES = 1024
@@ -37,15 +36,14 @@ class RowScorer:
         return self._score(self._encode(self._queries, queries, self._method.encode_crops), wanted, advance)
 
     def score_expanded(self, queries: Ints, sources: Ints, advance: Callable[[int], None]) -> Tensor:
-        """Each query joined with the best regions of its best images, of which its source image is never one."""
-        assert isinstance(self._method, Regions)
+        """Each query joined with its best images, of which its source image is never one."""
         crops = self._encode(self._queries, queries, self._method.encode_crops)
         scores = self._score(crops, None, lambda _: None)
         scores[np.arange(len(queries)), sources] = -torch.inf
-        best = scores.topk(min(EXPANSION_IMAGES, len(self._gallery) - 1)).indices
+        best = scores.topk(min(self._method.expansion_images, len(self._gallery) - 1)).indices
         images, rows = np.unique(best.numpy(), return_inverse=True)
-        regions = self._encode(self._gallery, images, self._method.encode, "the best images")[0]
-        return self._score(self._method.expand(crops, regions[rows.reshape(best.shape)]), None, advance)
+        encoded = self._encode(self._gallery, images, self._method.encode, "the best images")[0]
+        return self._score(self._method.expand_queries(crops, encoded[rows.reshape(best.shape)]), None, advance)
 
     def _score(self, crops: Encoding, wanted: Bools | None, advance: Callable[[int], None]) -> Tensor:
         scores = torch.full((len(crops[0]), len(self._gallery)), torch.nan)

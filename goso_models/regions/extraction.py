@@ -16,8 +16,7 @@ from torch.nn import functional
 from goso_models.backbones import Backbone, Features, resized_pixels
 from goso_models.feature_cache import FeatureCache
 from goso_models.features import Extractor
-from goso_models.methods.base import Method, unit_length
-from goso_models.regions.untrained import Regions
+from goso_models.methods.base import unit_length
 from goso_models.runtime import Runtime
 from goso_models.weights import digest_of
 
@@ -31,10 +30,6 @@ _WIDEST_ASPECT = 4
 _NOISE_SIDES = (3, 4, 6, 8, 12, 16)
 
 
-def new_extractor(method: Method, runtime: Runtime) -> Extractor:
-    return (RegionExtractor if isinstance(method, Regions) else Extractor)(method, runtime)
-
-
 class RegionExtractor(Extractor):
     """Keeps each image's shape, so images go through the backbone one by one.
 
@@ -42,8 +37,8 @@ class RegionExtractor(Extractor):
     (each patch's region, row by row, then padding). A crop gives "pooled" and "patches", their centre-weighted mean.
     """
 
-    def __init__(self, method: Method, runtime: Runtime) -> None:
-        super().__init__(method, runtime)
+    def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
+        super().__init__(backbone, runtime)
         self._patch_side, self._patches = _patching(self.backbone)
         self._reads_crops = False
         # Autocast would convert every weight again for each image.

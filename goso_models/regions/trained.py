@@ -105,7 +105,9 @@ class TrainedRegions(Regions):
     def is_calibrated(self) -> bool:
         return bool(self.calibration.isfinite().all())
 
-    def probabilities(self, scores: Tensor, expanded: bool) -> Tensor:
+    def to_probabilities(self, scores: Tensor, expanded: bool) -> Tensor | None:
+        if not self.is_calibrated:
+            return None
         slope, intercept = self.calibration[int(expanded)].tolist()
         return torch.sigmoid(slope * log_odds(scores) + intercept)
 

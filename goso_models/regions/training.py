@@ -32,7 +32,7 @@ def train_regions(
     folder: Path,
     runtime: Runtime,
 ) -> None:
-    settings, extractor = method.settings, RegionExtractor(method, runtime)
+    settings, extractor = method.settings, method.new_extractor(runtime)
     rehearsal = plan_rehearsal(data, settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from goso_models.backbones import Backbone, Features
 from goso_models.methods.base import Encoding, Method, inner_products, unit_length
+from goso_models.regions.extraction import RegionExtractor, blur_direction
+from goso_models.runtime import Runtime
 from goso_models.settings import Settings
 
-# Query expansion adds the best region of this many best images.
-EXPANSION_IMAGES = 5
 _SCENE_WEIGHT = 0.5
 # Cosines held at once: what a processor's cache takes, and enough to keep a GPU busy.
 _CPU_TILE, _GPU_TILE = 1 << 20, 1 << 28
@@ -17,13 +17,25 @@ _CPU_TILE, _GPU_TILE = 1 << 20, 1 << 28
 class Regions(Method):
     """The first part of a crop's encoding is its vector, and of a photograph's its regions' vectors."""
 
-    expansion_weight = 1.0
+    default_backbone = "vit_small_patch14_dinov2.lvd142m"
+    any_shape = True
+    expansion_images, expansion_weight = 5, 1.0
     blur: Tensor  # a direction that says nothing of what a crop shows
 
     def __init__(self, backbone: Backbone, class_count: int, settings: Settings) -> None:
         super().__init__(backbone, class_count, settings)
         if not self.trains_on:  # Training subtracts the crops' real mean instead.
             self.register_buffer("blur", torch.zeros(backbone.network.num_features))
+
+    def derive_from_backbone(self) -> None:
+        if not self.trains_on:
+            self.blur = blur_direction(self.backbone)
+
+    def new_extractor(self, runtime: Runtime) -> RegionExtractor:
+        return RegionExtractor(self.backbone, runtime)
+
+    def name_traits(self) -> list[str]:
+        return ["trained" if self.trains_on else "untrained", f"{self.settings.image_size} px"]
 
     def encode(self, features: Features) -> Encoding:
         return [self.region_vectors(features)]
@@ -45,9 +57,8 @@ class Regions(Method):
         """Scores from `best_matches`. It reads no vectors, which an index keeps in another form."""
         return matches
 
-    def expand(self, crops: Encoding, regions: Tensor) -> Encoding:
-        """`regions` is crops × images × regions × width: those of each crop's best images."""
-        return [unit_length(crops[0] + self.expansion_weight * mean_best_region(crops[0], regions)), *crops[1:]]
+    def expand_queries(self, crops: Encoding, best: Tensor) -> Encoding:
+        return [unit_length(crops[0] + self.expansion_weight * mean_best_region(crops[0], best)), *crops[1:]]
 
 
 def best_matches(vectors: Tensor, regions: Tensor) -> Tensor:

@@ -11,12 +11,12 @@ from goso_bench.leaderboard import load_entries, submit
 from goso_bench.leaderboard.submission import predictions_sha256
 from goso_bench.versioned import encode_json
 from goso_models.methods.registry import METHODS
+from goso_models.reproduce.choices import read_tuned
 from goso_models.reproduce.experiment import Experiment, check_jobs, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
 from goso_models.reproduce.plan import Row, SplitRole, plan_path, read_plan
 from goso_models.reproduce.results import RESULTS, Results, RowResult, predictions_of, read_results
 from goso_models.reproduce.tables import write_tables
-from goso_models.reproduce.tuning import read_tuned
 from goso_models.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Reproduction:
         self.plan, self.out = read_plan(path), Path(out)
         experiment = Experiment(self.plan, self.out, root, checkpoints)
         tuned = tuned or (path.parent / self.plan.tuned if self.plan.tuned else None)
-        chosen = read_tuned(tuned) if tuned else None
+        self._tuned = chosen = read_tuned(tuned) if tuned else None
         opened = {role: Split(folder, root) for role, folder in splits.items()}
         rows = {row: seeds for row, seeds in self.plan.rows().items() if row.split in opened}
         for absent in dict.fromkeys(experiment.checkpoint(row) for row in rows if experiment.lacks_checkpoint(row)):
@@ -74,14 +74,15 @@ class Reproduction:
         with runtime.sole_user_of(self.out):
             run_jobs(self.jobs, runtime, jobs)
             if runtime.is_main:
-                results = Results(plan=self.plan, rows=[*self._other_splits_rows(), *map(self._submit, self._jobs)])
+                rows = [*self._other_splits_rows(), *map(self._submit, self._jobs)]
+                results = Results(plan=self.plan, tuned=self._tuned, rows=rows)
                 write_bytes(self.out / RESULTS, encode_json(results))
                 write_tables(self.out / RESULTS, self.out / "leaderboard", self.out / "tables")
 
     def _other_splits_rows(self) -> list[RowResult]:
         """What an earlier command found on a split that this one was not given."""
         earlier = read_results(self.out / RESULTS) if (self.out / RESULTS).is_file() else None
-        rows = earlier.rows if earlier and earlier.plan == self.plan else []
+        rows = earlier.rows if earlier and (earlier.plan, earlier.tuned) == (self.plan, self._tuned) else []
         return [result for result in rows if result.row.split not in self._splits]
 
     def _submit(self, row: Row) -> RowResult:

@@ -14,7 +14,6 @@ from goso_bench import Split
 from goso_bench.splits.rules import UNJUDGED
 from goso_bench.text_output import aligned
 from goso_models.backbones import Backbone, Features
-from goso_models.features import Extractor
 from goso_models.methods.base import ImageBatch, Method, PairBatch, PairScorer
 from goso_models.methods.registry import find_method
 from goso_models.prediction.pairs import score_block
@@ -107,10 +106,12 @@ def format_estimates(estimates: Sequence[Estimate], runtime: Runtime) -> str:
 
 
 def _measure(name: str, backbone: str, settings: Settings, runtime: Runtime) -> _Rates:
-    method = find_method(name)(Backbone(backbone, settings.image_size, pretrained=False), 2, settings).to(
-        runtime.device
+    method = (
+        find_method(name)
+        .method(Backbone(backbone, settings.image_size, pretrained=False), 2, settings)
+        .to(runtime.device)
     )
-    extractor, count = Extractor(method, runtime), runtime.micro_batch_size
+    extractor, count = method.new_extractor(runtime), runtime.micro_batch_size
     pixels = torch.zeros(count, *[method.backbone.image_size] * 2, 3, dtype=torch.uint8)
     features = extractor(pixels)
     with runtime.inference():

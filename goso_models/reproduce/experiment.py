@@ -47,10 +47,10 @@ class Experiment:
 
 
 def is_trained(method: str) -> bool:
-    if method == "regions":
-        raise GosoError("A plan cannot hold `regions`, which has two forms. Run it with `train` or `evaluate`.")
-    # The fusion methods are partials without the attribute, and all are trained.
-    return getattr(find_method(method), "trains_on", True) is not None
+    kind = find_method(method)
+    if kind.untrained:
+        raise GosoError(f"A plan cannot hold `{method}`, which has two forms. Run it with `train` or `evaluate`.")
+    return kind.method.trains_on is not None
 
 
 def check_jobs(jobs: Sequence[Job]) -> None:
@@ -62,6 +62,5 @@ def check_jobs(jobs: Sequence[Job]) -> None:
         if checkpoint:
             Backbone(name, size, checkpoint)
     for job in jobs:
-        method = find_method(job.row.method)
-        if job.row.rerank and isinstance(method, type) and not issubclass(method, PairScorer):
+        if job.row.rerank and not issubclass(find_method(job.row.method).method, PairScorer):
             raise GosoError(f"{job.row.method} does not score pairs, so its row cannot have `rerank`.")

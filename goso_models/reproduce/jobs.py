@@ -84,8 +84,11 @@ class Job:
         osf = None if row.osf else False
         if self.trained:
             changes = msgspec.structs.asdict(self.settings)
-            train(row.method, self.backbone, split, self.run, checkpoint=self.checkpoint, runtime=runtime, **changes)
-            model = load_model(self.run, osf=osf)
+            model = train(
+                row.method, self.backbone, split, self.run, checkpoint=self.checkpoint, runtime=runtime, **changes
+            )
+            if not row.osf:
+                model = load_model(self.run, osf=osf)
         else:
             given = {"image_size": self.settings.image_size, "options": self.settings.options}
             model = load_model(row.method, self.backbone, checkpoint=self.checkpoint, osf=osf, **given)

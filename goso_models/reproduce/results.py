@@ -7,6 +7,7 @@ import msgspec
 from goso_bench.errors import GosoError
 from goso_bench.leaderboard import Entry, load_entries
 from goso_bench.versioned import decode_versioned
+from goso_models.reproduce.choices import Tuned
 from goso_models.reproduce.plan import Plan, Row
 
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class RowResult(msgspec.Struct, frozen=True, kw_only=True):
 class Results(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     plan: Plan
+    tuned: Tuned | None = None
     rows: list[RowResult]
 
     def entries(self, leaderboard: Path) -> dict[Row, Entry]:

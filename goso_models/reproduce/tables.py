@@ -8,8 +8,9 @@ from goso_bench.files import StrPath, write_bytes
 from goso_bench.leaderboard import Entry, escape_markdown, render_table
 from goso_bench.scoring.output import METRIC_LABELS
 from goso_bench.scoring.result import GROUPS
+from goso_models.reproduce.choices import Tuned
 from goso_models.reproduce.claims import Finding, judge_claims
-from goso_models.reproduce.plan import Row, SplitRole
+from goso_models.reproduce.plan import Plan, Row, SplitRole
 from goso_models.reproduce.results import Results, RowResult, read_results
 
 PAGE = "README.md"
@@ -50,6 +51,9 @@ def write_tables(results_file: StrPath, leaderboard: StrPath, out: StrPath) -> P
             _write(folder, name, _cells(rows, entries, [(m, group) for m in METRIC_LABELS for group in GROUPS]))
         if absent := dict.fromkeys(row.backbone for row in planned if row not in by_row):
             page.append(f"Not run on {escape_markdown(', '.join(absent))}: no checkpoint." if rows else "Not run.")
+    if results.tuned:
+        page += ["## Tuning", _tuning_note(results.tuned, results.plan)]
+        page.append(render_table(_tuning_cells(results.tuned), left_columns=3))
     write_bytes(folder / PAGE, ("\n\n".join(page) + "\n").encode())
     return folder / PAGE
 
@@ -85,6 +89,25 @@ def _cells(rows: Sequence[RowResult], entries: Mapping[Row, Entry], columns: Seq
         spread = _percent(entry.spread["all"].map if entry.spread else None)
         cells.append([result.row.backbone, result.row.label, *costs, *figures, spread])
     return cells
+
+
+def _tuning_note(tuned: Tuned, plan: Plan) -> str:
+    shared = f" Every row takes the choice that its method made on {plan.tune_on}." if plan.tune_on else ""
+    return escape_markdown(f"mAP of every trial on {' and '.join(tuned.splits)}, with one seed.{shared}")
+
+
+def _tuning_cells(tuned: Tuned) -> _Cells:
+    return [["backbone", "method", "settings", "validation mAP", "chosen"]] + [
+        [
+            choice.row.backbone,
+            choice.row.label,
+            ", ".join(f"{name} {value}" for name, value in trial.settings.items()),
+            _percent(trial.map),
+            "yes" if trial.settings and trial is choice.best else "",
+        ]
+        for choice in tuned.choices
+        for trial in choice.trials
+    ]
 
 
 def _claim_cells(findings: Sequence[Finding]) -> _Cells:

@@ -16,7 +16,6 @@ from goso_bench.files import StrPath
 from goso_bench.parallel import thread_map
 from goso_models import runs
 from goso_models.model import Model, load_model
-from goso_models.regions.extraction import RegionExtractor
 from goso_models.regions.untrained import Regions
 from goso_models.runtime import Runtime
 from goso_models.search import storage
@@ -55,7 +54,7 @@ def build_index(
     with runtime.sole_user_of(folder):
         earlier = _earlier_files(folder, root, listing)
         method = _settle_model(folder, root, model).method.to(runtime.device)
-        extractor, writer = RegionExtractor(method, runtime), _Writer(folder, root, earlier)
+        extractor, writer = method.new_extractor(runtime), _Writer(folder, root, earlier)
         states = {name: (status.st_size, status.st_mtime_ns) for name, status in listing.files.items()}
         changed = [name for name in states if not writer.is_current(name, *states[name])]
 

@@ -12,9 +12,8 @@ from goso_bench.files import StrPath
 from goso_models.methods.base import Encoding, unit_length
 from goso_models.model import load_model
 from goso_models.prediction.lanes import for_each
-from goso_models.regions.extraction import RegionExtractor
 from goso_models.regions.trained import TrainedRegions
-from goso_models.regions.untrained import EXPANSION_IMAGES, Regions, best_matches
+from goso_models.regions.untrained import Regions, best_matches
 from goso_models.runtime import Runtime
 from goso_models.search import storage
 from goso_models.search.examples import Crop, Example, read_examples
@@ -44,7 +43,7 @@ class Index:
         self.model = load_model(self.folder / storage.MODEL)
         assert isinstance(self.model.method, Regions)
         self._method = self.model.method.to(self._runtime.device)
-        self._extractor = RegionExtractor(self._method, self._runtime).for_crops()
+        self._extractor = self._method.new_extractor(self._runtime).for_crops()
 
     def __len__(self) -> int:
         return len(self._names)
@@ -64,10 +63,9 @@ class Index:
     ) -> Matches:
         """The images that show what the examples show, best first: `top` of them, or all that are probable enough."""
         method = self._method
-        calibrated = method if isinstance(method, TrainedRegions) and method.is_calibrated else None
         if (top is not None and top < 1) or not 0 <= (min_probability or 0) <= 1:
             raise GosoError("--top is a count from 1 up, and --min-probability a fraction from 0 to 1.")
-        if min_probability is not None and not calibrated:
+        if min_probability is not None and not (isinstance(method, TrainedRegions) and method.is_calibrated):
             raise GosoError(
                 "This index's model gives no probabilities. Use --top, or build an index with a trained run "
                 "(`goso-models train regions`, then `goso-models index --run`)."
@@ -77,12 +75,12 @@ class Index:
             query = self._encode(crops)
             row_scores = self._score(query)
             if expand and (best := self._best_other_rows(row_scores, crops)):
-                query = method.expand(
+                query = method.expand_queries(
                     query, torch.stack([self._vectors(row) for row in best])[None].to(query[0].device)
                 )
                 row_scores = self._score(query)
         scores = row_scores[self._rows]
-        probabilities = calibrated.probabilities(scores, expand) if calibrated else None
+        probabilities = method.to_probabilities(scores, expand)
         order = scores.argsort(descending=True, stable=True)
         if probabilities is not None and min_probability is not None:
             order = order[probabilities[order] >= min_probability][:top]
@@ -121,7 +119,9 @@ class Index:
         """Without the examples' own photographs."""
         own = torch.tensor([self._row_of.get(crop.source or "", -1) for crop in crops])
         others = torch.unique(self._rows[~torch.isin(self._rows, own)])
-        best: list[int] = others[row_scores[others].topk(min(EXPANSION_IMAGES, len(others))).indices].tolist()
+        best: list[int] = others[
+            row_scores[others].topk(min(self._method.expansion_images, len(others))).indices
+        ].tolist()
         return best
 
     def _row(self, row: int) -> storage.Rows:

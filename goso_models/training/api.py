@@ -9,14 +9,11 @@ from goso_bench.errors import GosoError
 from goso_bench.files import StrPath
 from goso_bench.splits.split import as_split
 from goso_models import provenance, runs
-from goso_models.features import Extractor
+from goso_models.methods.registry import find_method
 from goso_models.model import Model, load_model, new_model
-from goso_models.regions.trained import TrainedRegions
-from goso_models.regions.training import train_regions
 from goso_models.runtime import Runtime
 from goso_models.settings import resolve_settings
-from goso_models.training.batches import Batches
-from goso_models.training.loop import CHECKPOINT, fit
+from goso_models.training.loop import CHECKPOINT
 from goso_models.training.sampling import epoch_samples
 
 
@@ -56,10 +53,7 @@ def train(
     with runtime.sole_user_of(folder):
         if runtime.is_main:
             runs.start(folder, model.config, images)
-        if isinstance(placed := model.method.to(runtime.device), TrainedRegions):
-            train_regions(placed, data, digests, epochs, folder, runtime)
-        else:
-            fit(placed, Batches(data, Extractor(placed, runtime), digests, epochs), epochs, folder, runtime)
+        find_method(method).train(model.method.to(runtime.device), data, digests, epochs, folder, runtime)
         if runtime.is_main:
             runs.finish(folder, model.method)
             (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -14,6 +14,7 @@ import torch
 
 from goso_bench.errors import GosoError
 from goso_bench.files import write_bytes
+from goso_bench.splits.training import TrainingData
 from goso_models.methods.base import Method
 from goso_models.runtime import Runtime
 from goso_models.training.batches import Batches
@@ -27,6 +28,17 @@ CHECKPOINT_SECONDS = 60.0
 def piece_size(method: Method, runtime: Runtime) -> int:
     """Samples through the method at once. A `lite` head is small, so it takes more than a backbone does."""
     return runtime.micro_batch_size * (4 if method.tokens == "7x7" else 1)
+
+
+def train_method(
+    method: Method,
+    data: TrainingData,
+    digests: Sequence[str],
+    epochs: Sequence[Samples],
+    folder: Path,
+    runtime: Runtime,
+) -> None:
+    fit(method, Batches(data, method.new_extractor(runtime), digests, epochs), epochs, folder, runtime)
 
 
 def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Path, runtime: Runtime) -> None:

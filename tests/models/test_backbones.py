@@ -36,7 +36,7 @@ def test_each_family_gives_four_stages_and_timms_pooled_feature(name, shapes):
         assert [features[f"stage{stage}"].shape[1:] for stage in (1, 2, 3, 4)] == wanted
         assert [backbone.stage_shape(stage, tokens) for stage in (1, 2, 3, 4)] == wanted
         torch.testing.assert_close(features["pooled"], expected, atol=1e-4, rtol=1e-4)
-        method = METHODS["sea"](backbone, 3, Settings(head=head))
+        method = METHODS["sea"].method(backbone, 3, Settings(head=head))
         with torch.no_grad():
             assert method.score_all(*[method.encode(features)] * 2).shape == (2, 2)
     assert backbone.width == expected.shape[1]

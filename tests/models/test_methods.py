@@ -17,7 +17,7 @@ from goso_models.settings import Settings
 
 def fusion_on_random_features(name, **settings):
     torch.manual_seed(0)
-    method = METHODS[name](Backbone("test_vit", 128, pretrained=False), 5, Settings(**settings))
+    method = METHODS[name].method(Backbone("test_vit", 128, pretrained=False), 5, Settings(**settings))
     pixels = torch.randint(256, (7, 128, 128, 3), dtype=torch.uint8)
     return method, pixels, method.backbone(pixels, method.tokens)
 
@@ -81,7 +81,7 @@ def test_loss_equals_its_definition(name, pairs, monkeypatch):
 
 def test_sea_net_on_swin_b_has_the_papers_size_and_cost():
     backbone = Backbone("swin_base_patch4_window7_224.ms_in1k", pretrained=False)
-    costs = count_costs(METHODS["sea"](backbone, 80, Settings()))
+    costs = count_costs(METHODS["sea"].method(backbone, 80, Settings()))
     shapes = [backbone.stage_shape(stage, "all") for stage in (1, 2, 3, 4)]
     assert shapes == [(784, 256), (196, 512), (49, 1024), (49, 1024)]
     assert costs.parameters == pytest.approx(118.92e6, rel=0.001)

@@ -13,11 +13,11 @@ from goso_bench import GosoError
 from goso_bench.splits.rules import CROWD_ONLY
 from goso_models.regions import untrained
 from goso_models.regions.calibration import calibration_error, plan_rehearsal, platt_scaling
-from goso_models.regions.extraction import RegionExtractor, cluster
+from goso_models.regions.extraction import cluster
 
 
 def encodings(model, split, runtime):
-    extractor, method = RegionExtractor(model.method, runtime), model.method
+    extractor, method = model.method.new_extractor(runtime), model.method
     crops = extractor.for_crops()
     with runtime.inference():
         return (
@@ -37,7 +37,7 @@ def test_a_small_object_gets_a_region_of_its_own():
 
 @pytest.mark.parametrize("size", [(1, 1), (640, 480), (3000, 20), (20, 3000), (331, 100)])
 def test_any_shape_gives_features_of_one_shape(size, untrained_regions, exact):
-    extractor = RegionExtractor(untrained_regions.method, exact)
+    extractor = untrained_regions.method.new_extractor(exact)
     features = extractor([extractor.pixels(Image.new("RGB", each, "red")) for each in (size, (64, 64))])
     rows, columns = features["grid"][0].tolist()
     assert rows * columns <= features["cells"].shape[1]
@@ -47,7 +47,7 @@ def test_any_shape_gives_features_of_one_shape(size, untrained_regions, exact):
 
 def test_the_class_token_is_timms_own(tiny_any_shape, untrained_regions, toy, exact):
     network = timm.create_model("test_vit", dynamic_img_size=True, checkpoint_path=tiny_any_shape["checkpoint"]).eval()
-    extractor, config = RegionExtractor(untrained_regions.method, exact), network.pretrained_cfg
+    extractor, config = untrained_regions.method.new_extractor(exact), network.pretrained_cfg
     pixels = extractor.pixels(toy.gallery()[0].crop((0, 0, 120, 60)))
     image = ((pixels / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])).permute(2, 0, 1)
     expected = normalize(network.forward_features(image[None])[:, 0], dim=1)

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from goso_models.reproduce import jobs
 from goso_models.reproduce.api import Reproduction
 from goso_models.reproduce.claims import judge_claims
 from goso_models.reproduce.plan import Row, plan_path, read_plan
+from goso_models.reproduce.tuning import tune
 
 PLAN = """
 queries = "small"
@@ -118,6 +120,26 @@ def test_tuning_picks_the_best_trial_on_validation_and_refuses_test_splits(
         Reproduction(str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2], tuned=tmp_path / "tuned.json")
 
 
+def test_a_plan_can_tune_each_method_on_one_backbone_for_all(plan, toy, toy_validation, tmp_path):
+    shutil.copy(plan[2] / "tiny.safetensors", plan[2] / "copy.safetensors")
+    plan[0].write_text(
+        'tune_on = "=Tiny_&"\n'
+        + PLAN.split("[tables")[0].replace(
+            "[tuning]", 'Copy = { name = "test_vit", checkpoint = "copy.safetensors" }\n[tuning]'
+        )
+        + '[tables.one]\ntitle = "One"\nrows = [{ backbones = ["Copy"], methods = ["tfa"], settings.head = "paper" }]'
+    )
+    (choice,) = tune(str(plan[0]), [toy_validation], tmp_path, checkpoints=plan[2]).choices
+    assert choice.row == Row("coco", "=Tiny_&", "tfa")
+    planned = Reproduction(
+        str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2], tuned=tmp_path / "tuned.json"
+    )
+    assert [job.settings.learning_rate for job in planned.jobs] == [choice.best.settings["learning_rate"]]
+    planned.run()
+    chosen = [line for line in (tmp_path / "tables/README.md").read_text().splitlines() if line.endswith("yes |")]
+    assert len(chosen) == 1 and f"{100 * max(trial.map for trial in choice.trials):.1f}" in chosen[0]
+
+
 def test_claims_are_judged_by_the_paired_difference(toy):
     positive = toy.truth.labels[toy.truth.crops.classes] >= CROWD_ONLY
 
@@ -152,6 +174,7 @@ def test_the_full_scale_plan_has_the_papers_head_and_recipe(toy, tmp_path):
         ("[tables.1-coco]", '[tables."../1"]', "is not a plan"),
         ('"frozen", "sea"] }', '"frozen"], rerank = 5 }', "cannot have `rerank`"),
         ('"resnet50", checkpoint = "moco.pth.tar"', '"resnet18", checkpoint = "tiny.safetensors"', "does not fit"),
+        ('recipe = "small"', 'tune_on = "Tinny"', "`tune_on` in"),
         ("[tuning]", "[tuning]\nft = [{ epochs = 2 }]", "as many trials for every method"),
     ],
 )
