@@ -10,7 +10,7 @@ from goso_models.cli.reproduce import reproduce, tables, tune
 from goso_models.cli.search import index, search
 from goso_models.cli.train import train
 
-_EXTRA = {"accelerate", "safetensors", "timm", "torch", "torchvision"}
+_EXTRA = {"accelerate", "safetensors", "scipy", "timm", "torch", "torchvision"}
 
 
 class _ModelCommands(Commands):
