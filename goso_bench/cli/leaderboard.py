@@ -7,7 +7,7 @@ import click
 
 from goso_bench.cli import common
 from goso_bench.cli.submit import chance, leaderboard_option, submit
-from goso_bench.text_output import printable
+from goso_bench.text_output import percent, printable
 
 _METRICS = click.Choice(["map", "r_at_k", "auroc"])
 _SIZES = ["large", "medium", "small"]
@@ -84,15 +84,14 @@ def verify(
 
     Without PREDICTIONS, they are downloaded from the entry's addresses.
     """
-    from goso_bench.leaderboard import load_entries, load_entry, verification
-    from goso_bench.leaderboard.lookup import find_entries
+    from goso_bench.leaderboard import verification
+    from goso_bench.leaderboard.lookup import open_entry
 
-    is_file = entry.lower().endswith(".json") and Path(entry).is_file()
-    found = load_entry(entry) if is_file else find_entries(load_entries(leaderboard), [entry], board)[0]
+    found = open_entry(entry, leaderboard, board)
     outcome = verification.verify(found, predictions, **options)
     click.echo(
         f"{printable(found.name)}: {outcome.standing}. "
-        f"The figures differ by at most {100 * outcome.largest_difference:.3f} points."
+        f"The figures differ by at most {percent(outcome.largest_difference, 3)} points."
     )
     if record:
         click.echo(f"Recorded in {verification.record_verification(outcome, leaderboard)}")
@@ -125,8 +124,9 @@ def compare(
     """Test whether methods differ from A. Each is a predictions file, an entry's name or an entry's file."""
     from goso_bench.leaderboard import comparison
     from goso_bench.leaderboard.display import format_comparison
+    from goso_bench.leaderboard.lookup import open_methods
 
-    entries = comparison.open_methods(methods, **options)
+    entries = open_methods(methods, **options)
     outcome = comparison.compare(entries, metrics, groups, all_pairs=all_pairs, classes=classes)
     if as_json or format == "json":
         _echo_json(outcome)

@@ -63,12 +63,13 @@ def submit(predictions: tuple[Path, ...], **options: Any) -> None:
     """
     from goso_bench import leaderboard
     from goso_bench.leaderboard.display import format_boards
+    from goso_bench.leaderboard.store import PAGE_FILE
 
     stated = {field: options.pop(field) for field in goso_bench.Description.__struct_fields__ if field in options}
-    entry, path, hints = leaderboard.submit(predictions, description=goso_bench.Description(**stated), **options)
-    boards = leaderboard.load_boards(options["leaderboard"]).boards
-    click.echo(format_boards([b for b in boards if (b.fingerprint, b.query_set, b.negatives) == entry.board]))
-    click.echo(f"\nWrote {path} and {options['leaderboard'] / 'index.html'}")
+    description = goso_bench.Description(**stated)
+    entry, path, board, hints = leaderboard.submit(predictions, description=description, **options)
+    click.echo(format_boards([board]))
+    click.echo(f"\nWrote {path} and {options['leaderboard'] / PAGE_FILE}")
     for command in dict.fromkeys(run.command for run in entry.runs if run.command):
         click.echo(f"Published command: {printable(command)}")
     for hint in hints:

@@ -87,9 +87,14 @@ def _board(ranked: Sequence[Entry], standings: Mapping[str, Standing]) -> Board:
     leader = ranked[0]
     differences = [None, *(paired_difference(entry, leader) for entry in ranked[1:])]
     p_values = holm([difference.p_value if difference else None for difference in differences])
+    # Equal scores share the best of their places.
+    places = {entry.overall.map: place for place, entry in reversed(list(enumerate(ranked, 1)))}
+    frozen = defaultdict(list)
+    for entry in filter(_is_plain_frozen, ranked):
+        frozen[_backbone_key(entry)].append(entry)
     rows = [
         Row(
-            rank=1 + sum(other.overall.map > entry.overall.map for other in ranked),
+            rank=places[entry.overall.map],
             name=entry.name,
             standing=standings.get(entry.sha256(), "self-reported"),
             description=entry.description,
@@ -101,7 +106,7 @@ def _board(ranked: Sequence[Entry], standings: Mapping[str, Standing]) -> Board:
             against_leader=difference,
             adjusted_p_value=p_value,
             level_with_leader=p_value is not None and not is_significant(p_value),
-            gain_over_frozen=_gain(entry, ranked),
+            gain_over_frozen=_gain(entry, frozen[_backbone_key(entry)]),
         )
         for entry, difference, p_value in zip(ranked, differences, p_values, strict=True)
     ]
@@ -118,12 +123,12 @@ def _board(ranked: Sequence[Entry], standings: Mapping[str, Standing]) -> Board:
     )
 
 
-def _gain(entry: Entry, ranked: Sequence[Entry]) -> Gain | None:
+def _gain(entry: Entry, frozen_best_first: Sequence[Entry]) -> Gain | None:
     """Over the best plain frozen entry, so that a weak one cannot flatter."""
-    if _is_plain_frozen(entry):
+    if _is_plain_frozen(entry) or not entry.description.backbone:
         return None
-    for frozen in filter(_is_plain_frozen, ranked):
-        if _same_backbone(entry.description, frozen.description):
+    for frozen in frozen_best_first:
+        if _same_pretraining(entry.description, frozen.description):
             return Gain(frozen.name, {group: paired_difference(entry, frozen, "map", group) for group in CLASS_GROUPS})
     return None
 
@@ -134,9 +139,11 @@ def _is_plain_frozen(entry: Entry) -> bool:
     return name_key(declared.method or "") == "frozen" and not extras
 
 
-def _same_backbone(ours: Declaration, theirs: Declaration) -> bool:
-    """One architecture with other pretraining is another backbone."""
-    stated = [
-        (getattr(ours, field), getattr(theirs, field)) for field in ("backbone", "pretraining", "pretraining_scale")
-    ]
-    return all(stated[0]) and all(name_key(one) == name_key(other) for one, other in stated if one and other)
+def _backbone_key(entry: Entry) -> str:
+    return name_key(entry.description.backbone or "")
+
+
+def _same_pretraining(ours: Declaration, theirs: Declaration) -> bool:
+    """As far as both declare it. One architecture with other pretraining is another backbone."""
+    stated = [(ours.pretraining, theirs.pretraining), (ours.pretraining_scale, theirs.pretraining_scale)]
+    return all(name_key(one) == name_key(other) for one, other in stated if one and other)

@@ -1,7 +1,6 @@
 """Everything about a leaderboard that can be checked without predictions or splits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
 from pathlib import Path
 
 import msgspec
@@ -12,6 +11,7 @@ from goso_bench.leaderboard.boards import Boards, by_board
 from goso_bench.leaderboard.entry import Entry, name_key
 from goso_bench.leaderboard.official import false_claims
 from goso_bench.leaderboard.page import render_page
+from goso_bench.leaderboard.standing import Verification
 from goso_bench.leaderboard.store import (
     BOARDS_FILE,
     DEFAULT_FOLDER,
@@ -38,8 +38,9 @@ def check(leaderboard: StrPath = DEFAULT_FOLDER) -> list[str]:
         faults += false_claims(list(entries.values()))
         for ranked in by_board(list(entries.values())).values():
             faults += _board_faults(ranked)
-        faults += _unfounded_verifications(store, entries)
-        faults += _stale_files(store, store.boards(entries))
+        records = store.verifications()
+        faults += _unfounded_verifications(store, entries, records)
+        faults += _stale_files(store, store.boards(entries, records))
     except GosoError as error:
         faults.append(str(error))
     return faults
@@ -50,18 +51,18 @@ def duplication(entry: Entry, other: Entry) -> str | None:
         return None
     if name_key(entry.name) == name_key(other.name):
         return f"This board already has an entry named {other.name!r}."
-    if {run.predictions_sha256 for run in entry.runs} == {run.predictions_sha256 for run in other.runs}:
+    if entry.predictions == other.predictions:
         return f"The predictions of {entry.name!r} are already on this board, as {other.name!r}."
     return None
 
 
 def _board_faults(ranked: Sequence[Entry]) -> Iterator[str]:
-    for entry, other in combinations(ranked, 2):
-        if clash := duplication(entry, other):
-            yield f"{clash} Delete one of the two."
+    first_with: dict[object, Entry] = {}
     for entry in ranked:
-        hashes = [run.predictions_sha256 for run in entry.runs]
-        if None in hashes or len(set(hashes)) < len(hashes):
+        holders = [first_with.setdefault(key, entry) for key in (name_key(entry.name), entry.predictions)]
+        if other := next((holder for holder in holders if holder is not entry), None):
+            yield f"{duplication(entry, other)} Delete one of the two."
+        if None in entry.predictions or len(entry.predictions) < len(entry.runs):
             yield f"Each run of {entry.name!r} must have its own predictions' SHA-256. Submit it again."
         if difference := first_difference(_chance(entry), _chance(ranked[0])):
             yield f"{entry.name!r} and {ranked[0].name!r} claim one split but differ in its chance level: {difference}."
@@ -71,9 +72,11 @@ def _chance(entry: Entry) -> dict[str, object]:
     return {group: figures and figures.chance for group, figures in entry.metrics.items()}
 
 
-def _unfounded_verifications(store: Store, entries: Mapping[Path, Entry]) -> Iterator[str]:
+def _unfounded_verifications(
+    store: Store, entries: Mapping[Path, Entry], records: Mapping[Path, Verification]
+) -> Iterator[str]:
     owners = {store.verification_path(path): entry for path, entry in entries.items()}
-    for path, record in store.verifications().items():
+    for path, record in records.items():
         if objection := record.objection(owners[path]) if path in owners else "there is no such entry":
             yield f"{path} does not hold: {objection}. Delete it, or verify the entry again."
 

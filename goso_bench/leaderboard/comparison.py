@@ -2,27 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import combinations, product
-from os.path import exists
-from pathlib import Path
 
 import msgspec
 
 from goso_bench.errors import GosoError
-from goso_bench.files import StrPath
+from goso_bench.leaderboard import wording
 from goso_bench.leaderboard.boards import CLASS_GROUPS, split_of
-from goso_bench.leaderboard.entry import MAX_NAME_LENGTH, Entry
-from goso_bench.leaderboard.lookup import find_entries
+from goso_bench.leaderboard.entry import Entry
 from goso_bench.leaderboard.paired import ClassDifference, class_differences, holm, is_significant, paired_difference
-from goso_bench.leaderboard.records import entry_from_results
-from goso_bench.leaderboard.store import DEFAULT_FOLDER, Store, load_entry
-from goso_bench.scoring.api import score
-from goso_bench.scoring.predictions import Predictions
 from goso_bench.scoring.ranking import Negatives
-from goso_bench.scoring.result import Missing
-from goso_bench.splits.discovery import find_split
 from goso_bench.splits.rules import QuerySet
-from goso_bench.splits.split import Split
-from goso_bench.text_output import printable
 
 FORMAT_VERSION = 1
 
@@ -63,6 +52,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     negatives: Negatives
     tests: list[PairedTest]
     movers: list[Movers]
+    notes: dict[str, list[str]]  # as on a board, for each method that has any
 
 
 def compare(
@@ -110,50 +100,8 @@ def compare(
         **entries[0].board._asdict(),
         tests=tests,
         movers=[_movers(entry, baseline, tests[0].metric, tests[0].group, classes) for baseline, entry in pairs],
+        notes={entry.name: notes for entry in entries if (notes := wording.notes(entry))},
     )
-
-
-def open_methods(
-    given: Sequence[str],
-    leaderboard: StrPath = DEFAULT_FOLDER,
-    board: str | None = None,
-    split: StrPath | None = None,
-    queries: QuerySet | None = None,
-    negatives: Negatives = "judged",
-    missing: Missing = "error",
-) -> list[Entry]:
-    """Each is predictions to score, an entry's file, or else an entry's name."""
-
-    def opened(path: Path) -> Entry:
-        if path.suffix.lower() == ".json":
-            return load_entry(path)
-        table = Predictions(path)
-        result = score(
-            split or find_split(table.query_ids), table, queries=queries, negatives=negatives, missing=missing
-        )
-        return entry_from_results(result, _label(result.description.name if result.description else None, path))
-
-    found = {item: opened(Path(item)) for item in given if exists(item)}  # noqa: PTH110 - Path's fails on a long name
-    if len({entry.name for entry in found.values()}) < len(found):
-        found = {item: msgspec.structs.replace(entry, name=item) for item, entry in found.items()}
-    if names := [item for item in given if item not in found]:
-        store = Store(leaderboard)
-        if not store.exists():
-            raise GosoError(f"{names[0]!r} is not a file, and {store.folder} has no leaderboard to find the name on.")
-        beside = next((entry.board for entry in found.values()), None)
-        fingerprint = Split(split).fingerprint if split else None
-        candidates = [
-            entry
-            for entry in store.entries().values()
-            if fingerprint in (None, entry.fingerprint) and queries in (None, entry.query_set)
-            if negatives == "judged" or entry.negatives == negatives
-        ]
-        found |= zip(names, find_entries(candidates, names, board, beside), strict=True)
-    return [found[item] for item in given]
-
-
-def _label(name: str | None, path: Path) -> str:
-    return printable(name or path.name or str(path))[:MAX_NAME_LENGTH]
 
 
 def _movers(entry: Entry, baseline: Entry, metric: str, group: str, most: int) -> Movers:

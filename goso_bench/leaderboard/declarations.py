@@ -1,23 +1,20 @@
 """From the descriptions in predictions files, and the submitter's own, to what an entry declares."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
 
 from goso_bench.errors import GosoError, some_of
 from goso_bench.leaderboard.entry import URL_PATTERN
+from goso_bench.local_paths import command_without_local_paths, without_local_paths
 from goso_bench.scoring.description import Description
 
 PER_RUN = ("seed", "command", "weights_url")
 SEEN = "gallery_images_seen_in_training"
-_MAY_HOLD_PATHS = ("command", "method", "backbone", "pretraining", "training_split")
-_PATH_START = r"(?:file://|/(?!/|dev/)|~\w*/|\.\.[\\/]|[A-Za-z]:[\\/]|\\\\\w)"
-_LOCAL_PATH = re.compile(
-    rf"""(?<=['"]){_PATH_START}[^'"]+(?=['"])|(?<![^\s=:,;'"(>]){_PATH_START}(?:\\ |[^\s'",;)])+"""
+_PATH_REMOVERS = {"command": command_without_local_paths} | dict.fromkeys(
+    ("method", "backbone", "pretraining", "training_split"), without_local_paths
 )
 
 
@@ -51,21 +48,6 @@ def check_url(field: str, url: str) -> None:
         )
 
 
-def without_local_paths(text: str) -> str:
-    """A path under the working folder becomes relative; any other keeps only its last part."""
-
-    def shortened(match: re.Match[str]) -> str:
-        path = Path(os.path.normpath(match[0]))
-        if path == Path.home():
-            return "~"
-        # From above the home folder, a relative path would still spell the user's name.
-        if path.is_relative_to(Path.cwd()) and Path.cwd() not in Path.home().parents:
-            return path.relative_to(Path.cwd()).as_posix()
-        return PureWindowsPath(match[0].replace("\\ ", "_")).name
-
-    return _LOCAL_PATH.sub(shortened, text)
-
-
 def _stated(description: Description | None) -> dict[str, Any]:
     fields = msgspec.structs.asdict(description or Description())
     return {field: value for field, value in fields.items() if value not in (None, "")}
@@ -75,4 +57,4 @@ def _publishable(fields: dict[str, Any]) -> dict[str, Any]:
     for field, value in fields.items():
         if field.endswith("_url"):
             check_url(field, value)
-    return fields | {field: without_local_paths(fields[field]) for field in _MAY_HOLD_PATHS if field in fields}
+    return fields | {field: remove(fields[field]) for field, remove in _PATH_REMOVERS.items() if field in fields}

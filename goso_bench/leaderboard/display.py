@@ -1,13 +1,14 @@
 """Boards and comparisons as text, Markdown, LaTeX or CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from goso_bench.leaderboard import wording
 from goso_bench.leaderboard.boards import CLASS_GROUPS, Board, Row
 from goso_bench.leaderboard.comparison import Comparison, Movers, PairedTest
 from goso_bench.leaderboard.tables import render_table, render_text
-from goso_bench.leaderboard.wording import officialness, percent, points, probability
+from goso_bench.leaderboard.wording import probability
 from goso_bench.scoring.output import METRIC_LABELS
+from goso_bench.text_output import officialness, percent, points
 
 _LEGEND = (
     "Percent, ranked by mAP over all classes, with 95% intervals from resampling classes. ≈: not significantly behind "
@@ -27,7 +28,7 @@ def format_boards(boards: Sequence[Board], format: str = "table", metric: str = 
         return render_table([["board", "split", *header], *rows], format)
     parts = []
     for board in boards:
-        heading = f"Board {board.id}: {board.title}, {officialness(board.official)}"
+        heading = f"Board {board.id}: {board.title}, {officialness(board.official)}."
         parts.append(
             "\n".join(render_text(line, format) for line in (heading, f"{wording.rules(board)}.", board.note) if line)
         )
@@ -36,23 +37,13 @@ def format_boards(boards: Sequence[Board], format: str = "table", metric: str = 
 
 
 def format_comparison(comparison: Comparison, format: str = "table") -> str:
-    header = [
-        "method",
-        "baseline",
-        "metric",
-        "group",
-        "score",
-        "baseline's",
-        "difference",
-        "low",
-        "high",
-        "p",
-        "Holm p",
-    ]
-    rows = [[*header, "significant"], *map(_test_row, comparison.tests)]
+    figures = ["score", "baseline's", "difference", "low", "high", "p", "Holm p", "significant"]
+    rows = [["method", "baseline", "metric", "group", *figures], *map(_test_row, comparison.tests)]
     standing = officialness(comparison.official)
     if format == "csv":
-        origins = [["split", "official"], *([[comparison.split, standing]] * len(comparison.tests))]
+        origins = [["split", "official", "notes"]] + [
+            [comparison.split, standing, _notes(comparison, [test.name, test.baseline])] for test in comparison.tests
+        ]
         return render_table([row + origin for row, origin in zip(rows, origins, strict=True)], format)
     heading = (
         f"Split {comparison.split}, {standing}: {comparison.query_set} set, {comparison.negatives} negatives, "
@@ -65,6 +56,8 @@ def format_comparison(comparison: Comparison, format: str = "table") -> str:
     if any(test.interval is None for test in comparison.tests):
         legend += " A group of under six classes has no interval, and no difference in it can be significant."
     parts = [render_text(heading, format), render_table(rows, format, 4), render_text(legend, format)]
+    if comparison.notes:
+        parts.append(render_text(_notes(comparison, comparison.notes), format))
     for movers in comparison.movers:
         if movers.gained or movers.lost:
             caption = f"Classes that moved most in {METRIC_LABELS[movers.metric]} ({movers.group}), "
@@ -73,11 +66,15 @@ def format_comparison(comparison: Comparison, format: str = "table") -> str:
     return "\n\n".join(parts)
 
 
+def _notes(comparison: Comparison, names: Iterable[str]) -> str:
+    return " ".join(f"{name}: {'; '.join(comparison.notes[name])}." for name in names if name in comparison.notes)
+
+
 def _board_row(row: Row, metric: str) -> list[str]:
     overall, known, unknown = (
         percent(getattr(figures, metric)) if (figures := row.figures(group)) else "" for group in CLASS_GROUPS
     )
-    notes = [*filter(None, [wording.overlap(row)]), *wording.caveats(row)]
+    notes = wording.notes(row)
     if row.spread:
         notes.append(f"{len(row.runs)} seeds ±{percent(getattr(row.spread['all'], metric))}")
     interval = getattr(getattr(row.figures("all"), "interval", None), metric, ())

@@ -19,6 +19,7 @@ DECIMALS = 8  # of the per-class figures; summaries are not rounded
 TARGET_GROUPS = tuple(f"target-{size}" for size in SIZE_GROUPS)
 ALL_GROUPS = GROUPS + TARGET_GROUPS
 MAX_NAME_LENGTH = 200
+MAX_CLASSES = 20_000  # Each takes about 200 kB to resample and test, however few bytes it has in a file.
 URL_PATTERN = r"^https?://[^\s/@?#]+([/?#]\S*)?$"  # and no user name or password
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -112,11 +113,16 @@ class Entry(Strict, frozen=True, kw_only=True):
     target_sizes: dict[str, GroupFigures | None]
     spread: dict[str, Metrics] | None
     runs: Annotated[list[Run], Meta(min_length=1)]
-    classes: Annotated[list[ClassRow], Meta(min_length=1)]
+    classes: Annotated[list[ClassRow], Meta(min_length=1, max_length=MAX_CLASSES)]
 
     @property
     def board(self) -> BoardKey:
         return BoardKey(self.fingerprint, self.query_set, self.negatives)
+
+    @property
+    def predictions(self) -> frozenset[str | None]:
+        """The SHA-256 of each run's."""
+        return frozenset(run.predictions_sha256 for run in self.runs)
 
     @property
     def overall(self) -> GroupFigures:

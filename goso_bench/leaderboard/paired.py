@@ -11,7 +11,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from goso_bench.arrays import Floats
+from goso_bench.arrays import Ints
 from goso_bench.errors import GosoError, check_choice
 from goso_bench.leaderboard.entry import ALL_GROUPS, DECIMALS, Entry
 from goso_bench.scoring.metrics import METRICS
@@ -20,6 +20,7 @@ LEVEL = 0.05
 FLIPS = 2**14
 SEED = 0
 _UNITS = 10**DECIMALS
+_BLOCK_CLASSES = 128
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -73,7 +74,10 @@ def sign_flip_test(differences: Sequence[float], query_counts: Sequence[int]) ->
     mean = float(total / queries / _UNITS)
     if len(counts) < 2:
         return Difference(mean, None, None, len(counts), int(queries))
-    flipped_totals, flipped_counts = np.stack([totals, counts]) @ _flips(len(counts))
+    sums, flips = np.stack([totals, counts]), _flips(len(counts))
+    # A block at a time, since the flips take eight times the memory as floats.
+    blocks = (slice(start, start + _BLOCK_CLASSES) for start in range(0, len(counts), _BLOCK_CLASSES))
+    flipped_totals, flipped_counts = np.sum([sums[:, block] @ flips[block].astype(float) for block in blocks], axis=0)
     with np.errstate(invalid="ignore"):
         ends = np.stack([flipped_totals / flipped_counts, (total - flipped_totals) / (queries - flipped_counts)])
     # A flip of no class changes nothing, so its range is unbounded.
@@ -116,11 +120,11 @@ def _layout(entry: Entry) -> object:
 
 
 @lru_cache(maxsize=4)
-def _flips(class_count: int) -> Floats:
+def _flips(class_count: int) -> Ints:
     """Classes × flips: all of them while they are few. The last class stays, since a flip equals its opposite."""
     if 2 ** (class_count - 1) <= FLIPS:
-        return ((np.arange(2 ** (class_count - 1)) >> np.arange(class_count)[:, None]) & 1).astype(np.float64)
+        return ((np.arange(2 ** (class_count - 1)) >> np.arange(class_count)[:, None]) & 1).astype(np.uint8)
     # RandomState is the one NumPy generator whose stream is frozen across releases.
     flips = np.random.RandomState(SEED).randint(2, size=(class_count, FLIPS), dtype=np.uint8)
     flips[-1] = flips[:, 0] = 0  # The observed signs count too, which keeps the level exact.
-    return flips.astype(np.float64)
+    return flips

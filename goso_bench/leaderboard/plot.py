@@ -1,10 +1,11 @@
-"""The geometry of the page's plot of unknown against known classes."""
+"""The geometry of the page's bars, and of its plot of unknown against known classes."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from goso_bench.leaderboard.boards import Board
+from goso_bench.scoring.metrics import METRICS
 from goso_bench.scoring.result import GroupFigures
 
 _STEPS = (1, 2, 5, 10, 20)  # percent
@@ -36,7 +37,17 @@ def span(figures: GroupFigures, metric: str) -> tuple[float, float]:
     return getattr(figures.interval, metric, None) or (getattr(figures, metric),) * 2
 
 
-def axis_of(board: Board, group: str, metric: str) -> Axis | None:
+def overall_axes(board: Board) -> dict[str, Axis | None]:
+    """By metric, for the bars in the board's table."""
+    return {metric: _axis_of(board, "all", metric) for metric in METRICS}
+
+
+def plot_of(board: Board, metric: str) -> Plot | None:
+    known, unknown = _axis_of(board, "known", metric), _axis_of(board, "unknown", metric)
+    return Plot(known, unknown) if known and unknown else None
+
+
+def _axis_of(board: Board, group: str, metric: str) -> Axis | None:
     """Wide enough for every interval and for chance. None for a group without queries."""
     values = [
         value
@@ -45,11 +56,6 @@ def axis_of(board: Board, group: str, metric: str) -> Axis | None:
         for value in (*span(figures, metric), getattr(figures, metric), getattr(figures.chance, metric))
     ]
     return _axis(values) if values else None
-
-
-def plot_of(board: Board, metric: str) -> Plot | None:
-    known, unknown = axis_of(board, "known", metric), axis_of(board, "unknown", metric)
-    return Plot(known, unknown) if known and unknown else None
 
 
 def _axis(fractions: Sequence[float]) -> Axis:

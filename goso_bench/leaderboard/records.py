@@ -68,7 +68,7 @@ def validated(entry: Entry) -> Entry:
     try:
         return msgspec.json.decode(msgspec.json.encode(entry), type=Entry)
     except (msgspec.ValidationError, UnicodeEncodeError, TypeError) as error:
-        raise GosoError(f"The description does not fit an entry: {error}. Correct it.") from None
+        raise GosoError(f"This does not fit an entry: {error}. Correct it.") from None
 
 
 def _check_one_board(results: Sequence[Result]) -> None:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from goso_bench.leaderboard.entry import Entry, Fraction, Sha256, Strict
+from goso_bench.text_output import percent
 
 FORMAT_VERSION = 1
 # How far a rerun may land from the entry, in any metric over all, known or unknown classes.
@@ -31,7 +32,7 @@ class Verification(Strict, frozen=True, kw_only=True):
             return "the entry has no command to reproduce it from"
         if self.largest_difference > REPRODUCTION_TOLERANCE:
             return (
-                f"the figures differ by up to {100 * self.largest_difference:.2f} points, and a reproduction must "
-                f"come within {100 * REPRODUCTION_TOLERANCE:g}"
+                f"the figures differ by up to {percent(self.largest_difference, 2)} points, and a reproduction must "
+                f"come within {percent(REPRODUCTION_TOLERANCE)}"
             )
         return None

@@ -10,7 +10,7 @@ import msgspec
 from filelock import FileLock
 
 from goso_bench.errors import GosoError
-from goso_bench.files import StrPath, write_bytes
+from goso_bench.files import StrPath, write_together
 from goso_bench.leaderboard import entry as entry_format
 from goso_bench.leaderboard import standing as standing_format
 from goso_bench.leaderboard.boards import Boards, board_id, rank
@@ -23,7 +23,7 @@ from goso_bench.versioned import decode_versioned, encode_json
 
 DEFAULT_FOLDER = "leaderboard"
 BOARDS_FILE, PAGE_FILE, SCHEMA_FILE = "leaderboard.json", "index.html", "entry.schema.json"
-_MAX_FILE_BYTES = 20 << 20
+MAX_FILE_BYTES = 20 << 20
 
 Stored = TypeVar("Stored")
 
@@ -62,8 +62,7 @@ class Store:
         newest = standing_format.FORMAT_VERSION
         return {path: _read(path, Verification, newest) for path in _json_files(self.verification_folder)}
 
-    def boards(self, entries: Mapping[Path, Entry]) -> Boards:
-        records = self.verifications()
+    def boards(self, entries: Mapping[Path, Entry], records: Mapping[Path, Verification]) -> Boards:
         standings: dict[str, Standing] = {
             record.entry_sha256: record.standing
             for path, entry in entries.items()
@@ -71,11 +70,15 @@ class Store:
         }
         return rank(list(entries.values()), standings)
 
-    def generate(self, boards: Boards) -> None:
-        page = render_page(boards)
-        write_bytes(self.folder / SCHEMA_FILE, encode_json(entry_schema()))
-        write_bytes(self.folder / BOARDS_FILE, encode_json(boards))
-        write_bytes(self.folder / PAGE_FILE, page.encode())
+    def publish(self, boards: Boards, new_files: Mapping[Path, bytes] | None = None) -> None:
+        """Write `new_files` and the generated ones. All are whole before the first takes its place."""
+        contents = {
+            self.folder / PAGE_FILE: render_page(boards).encode(),
+            self.folder / BOARDS_FILE: encode_json(boards),
+            self.folder / SCHEMA_FILE: encode_json(entry_schema()),
+            **(new_files or {}),
+        }
+        write_together(contents)
 
     @contextmanager
     def editing(self) -> Iterator[None]:
@@ -106,14 +109,14 @@ def load_entries(leaderboard: StrPath = DEFAULT_FOLDER) -> list[Entry]:
 def load_boards(leaderboard: StrPath = DEFAULT_FOLDER) -> Boards:
     """Ranked afresh from the entries."""
     store = Store(leaderboard)
-    return store.boards(store.entries())
+    return store.boards(store.entries(), store.verifications())
 
 
 def rebuild(leaderboard: StrPath = DEFAULT_FOLDER) -> None:
     store = Store(leaderboard)
     store.require()
     with store.editing():
-        store.generate(store.boards(store.entries()))
+        store.publish(load_boards(leaderboard))
 
 
 def entry_schema() -> dict[str, object]:
@@ -121,10 +124,16 @@ def entry_schema() -> dict[str, object]:
 
 
 def _json_files(folder: Path) -> list[Path]:
-    return sorted(folder.rglob("[!.]*.json"))
+    """Not the hidden ones, such as the copies that Jupyter's editor keeps in .ipynb_checkpoints."""
+    found = folder.rglob("*.json")
+    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
 def _read(path: Path, shape: type[Stored], newest: int) -> Stored:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise GosoError(f"{path} is over {_MAX_FILE_BYTES >> 20} MB, so it is not a leaderboard's file. Remove it.")
-    return decode_versioned(path.read_bytes(), shape, newest, path)
+    if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
+        raise GosoError(f"{path} is no regular file of at most {MAX_FILE_BYTES >> 20} MB, as a leaderboard's are.")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise GosoError(f"{path} is not in UTF-8. Restore the file, or save it in that encoding.") from None
+    return decode_versioned(text.encode(), shape, newest, path)

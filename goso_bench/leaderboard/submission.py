@@ -1,7 +1,7 @@
 """Scoring predictions files into an entry, and putting it on a leaderboard."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace as replaced
 
 from goso_bench.errors import GosoError
-from goso_bench.files import StrPath, file_sha256, write_bytes
+from goso_bench.files import StrPath, file_sha256
+from goso_bench.leaderboard.boards import Board
 from goso_bench.leaderboard.checks import duplication
 from goso_bench.leaderboard.declarations import check_url, declared_by_run
 from goso_bench.leaderboard.entry import Entry, encode_entry
 from goso_bench.leaderboard.records import checked_name, entry_from_results, validated, with_name
-from goso_bench.leaderboard.store import DEFAULT_FOLDER, Store
+from goso_bench.leaderboard.store import DEFAULT_FOLDER, MAX_FILE_BYTES, Store
 from goso_bench.scoring.api import score
 from goso_bench.scoring.description import Description
 from goso_bench.scoring.long import LONG
@@ -24,12 +25,13 @@ from goso_bench.scoring.result import Missing
 from goso_bench.scoring.sources import open_sources
 from goso_bench.splits.discovery import find_split
 from goso_bench.splits.rules import QuerySet
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 
 class Submission(NamedTuple):
     entry: Entry
     path: Path
+    board: Board
     hints: list[str]
 
 
@@ -61,7 +63,7 @@ def submit(
     # Before the scoring, which may take minutes.
     checked_name(declared_by_run([table.description for table in tables], with_name(description, name))[0].get("name"))
 
-    found = split or find_split(tables[0].query_ids)
+    found = as_split(split) if split else find_split(tables[0].query_ids)
     results = [score(found, table, queries=queries, negatives=negatives, missing=missing) for table in tables]
     _refuse_repeats(paths, [(result.per_class, result.tied_share) for result in results])
     entry = entry_from_results(results, name, description)
@@ -71,7 +73,7 @@ def submit(
     ]
     entry = validated(replaced(entry, runs=runs))
     hints = list(dict.fromkeys(hint for result in results for hint in result.hints))
-    return Submission(entry, _add(Store(leaderboard), entry, replace), hints)
+    return Submission(entry, *_add(Store(leaderboard), entry, replace), hints)
 
 
 def predictions_sha256(path: StrPath) -> str:
@@ -90,25 +92,36 @@ def _refuse_repeats(paths: Sequence[StrPath], contents: Sequence[object]) -> Non
             )
 
 
-def _add(store: Store, entry: Entry, replace: bool) -> Path:
+def _add(store: Store, entry: Entry, replace: bool) -> tuple[Path, Board]:
+    content = encode_entry(entry)
+    if len(content) > MAX_FILE_BYTES:
+        raise GosoError(f"The entry would be over {MAX_FILE_BYTES >> 20} MB. Shorten its description.")
     with store.editing():
-        entries, path = store.entries(), store.new_path(entry)
-        clashes = {old: clash for old, other in entries.items() if (clash := duplication(entry, other))}
-        if clashes and not replace:
-            raise GosoError(f"{next(iter(clashes.values()))} Add --replace to take the place of {next(iter(clashes))}.")
-        if len(clashes) > 1:
-            raise GosoError(f"{' '.join(clashes.values())} One submission replaces one entry: delete the other first.")
-        if clashes:
-            path = next(iter(clashes)) if entries[next(iter(clashes))].name == entry.name else path
-        if path in entries and path not in clashes:
-            raise GosoError(f"{path} holds another entry, {entries[path].name!r}. Rename that file.")
-        # Ranking may still refuse the entry, so it comes before any writing.
-        boards = store.boards({old: other for old, other in entries.items() if old not in clashes} | {path: entry})
-        write_bytes(path, encode_entry(entry))
-        for old in clashes:
-            if entries[old] != entry:
-                store.verification_path(old).unlink(missing_ok=True)
-            if old != path:
-                old.unlink()
-        store.generate(boards)
-    return path
+        entries, records = store.entries(), store.verifications()
+        path, displaced = _place(entry, store.new_path(entry), entries, replace)
+        boards = store.boards({old: entries[old] for old in entries if old != displaced} | {path: entry}, records)
+        store.publish(boards, {path: content})
+        # Last, and the record before its entry, so that after a kill the same command finds what is left.
+        if (record := records.get(store.verification_path(path))) and record.objection(entry):
+            store.verification_path(path).unlink()
+        if displaced and displaced != path:
+            store.verification_path(displaced).unlink(missing_ok=True)
+            displaced.unlink()
+    return path, next(
+        each for each in boards.boards if (each.fingerprint, each.query_set, each.negatives) == entry.board
+    )
+
+
+def _place(entry: Entry, new_path: Path, entries: Mapping[Path, Entry], replace: bool) -> tuple[Path, Path | None]:
+    """The entry's path, and that of the one it displaces. The very same entry may come again, as after a kill."""
+    same = next((old for old, other in entries.items() if other == entry), None)
+    clashes = {old: clash for old, other in entries.items() if old != same and (clash := duplication(entry, other))}
+    if len(clashes) > 1:
+        raise GosoError(f"{' '.join(clashes.values())} One submission replaces one entry: delete the other first.")
+    displaced = next(iter(clashes), None)
+    if displaced and not replace:
+        raise GosoError(f"{clashes[displaced]} Add --replace to take the place of {displaced}.")
+    path = same or (displaced if displaced and entries[displaced].name == entry.name else new_path)
+    if path in entries and path not in (same, displaced):
+        raise GosoError(f"{path} holds another entry, {entries[path].name!r}. Rename that file.")
+    return path, displaced

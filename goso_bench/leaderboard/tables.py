@@ -1,6 +1,7 @@
 """Tables of strings as plain text, Markdown, LaTeX or CSV, in which every cell stays text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -11,6 +12,12 @@ FORMATS = ("table", "markdown", "latex", "csv")
 
 _MARKDOWN = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {sign: f"\\{sign}" for sign in "\\`*_[]|~$#@{}"})
 _AUTOLINK = re.compile(r"(?<=www)\.|:(?=\S)", re.IGNORECASE)  # and :emoji:
+# Signs of the trade that pdfLaTeX has only in mathematics, where Greek letters go by their names.
+_MATHS = {"±": "pm", "×": "times", "≈": "approx", "≠": "neq", "≤": "leq", "≥": "geq", "∞": "infty"} | {
+    letter: spelt(unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA"))
+    for letters, spelt in (("αβγδεζηθικλμνξπρστυφχψω", str.lower), ("ΓΔΘΛΞΠΣΦΨΩ", str.title))
+    for letter in letters
+}
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*`"}  # After a row's \\, a [ or * would be read as its argument.
@@ -21,11 +28,9 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "≈": r"$\approx$",
         "−": "$-$",
     }
+    | {sign: rf"$\{command}$" for sign, command in _MATHS.items()}
 )
 _MINUS = re.compile(r"(?<![^\s(\[])-(?=\d)")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -66,5 +71,6 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    escaped = re.sub("-(?=-)", "-{}", _MINUS.sub("−", printable(text)).translate(_LATEX))
+    plain = _MINUS.sub("−", printable(unicodedata.normalize("NFC", text)))  # pdfLaTeX has no combining accents.
+    escaped = re.sub("-(?=-)", "-{}", plain.translate(_LATEX))
     return rf"\textbf{{{escaped}}}" if isinstance(text, Bold) else escaped

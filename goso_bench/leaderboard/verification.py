@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from goso_bench.errors import GosoError
-from goso_bench.files import StrPath, cache_folder, write_bytes
+from goso_bench.files import StrPath, cache_folder
 from goso_bench.leaderboard.boards import CLASS_GROUPS
 from goso_bench.leaderboard.declarations import SEEN
 from goso_bench.leaderboard.entry import Entry, Run, slug
@@ -18,7 +18,7 @@ from goso_bench.leaderboard.submission import predictions_sha256
 from goso_bench.leaderboard.summary import first_difference
 from goso_bench.scoring.api import score
 from goso_bench.scoring.result import Result
-from goso_bench.splits.manifest import MANIFEST
+from goso_bench.splits.manifest import split_folders
 from goso_bench.splits.split import Split, as_split
 from goso_bench.versioned import encode_json
 
@@ -76,16 +76,15 @@ def record_verification(verification: Verification, leaderboard: StrPath) -> Pat
         owner = next((path for path, entry in entries.items() if not verification.objection(entry)), None)
         if owner is None:
             raise GosoError(f"{verification.name!r} is not on the leaderboard in {store.folder}. Submit it first.")
-        path = store.verification_path(owner)
-        earlier = store.verifications().get(path)
-        if not earlier or earlier.objection(entries[owner]) or verification.standing == "reproduced":
-            write_bytes(path, encode_json(verification))
-        store.generate(store.boards(entries))
+        path, records = store.verification_path(owner), store.verifications()
+        if path not in records or records[path].objection(entries[owner]) or verification.standing == "reproduced":
+            records[path] = verification
+        store.publish(store.boards(entries, records), {path: encode_json(records[path])})
     return path
 
 
 def _split_of(entry: Entry, split: Split | StrPath | None) -> Split:
-    given = [split] if split else [path.parent for path in sorted(Path("splits").glob(f"[!.]*/{MANIFEST}"))]
+    given = [split] if split else split_folders(Path("splits"))
     for candidate in given:
         opened = as_split(candidate)
         if opened.fingerprint == entry.fingerprint:

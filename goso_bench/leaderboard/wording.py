@@ -1,25 +1,14 @@
 """How figures and declarations read, on the page and in tables alike."""
 
 from goso_bench.leaderboard.boards import Board, Row
+from goso_bench.leaderboard.entry import Entry
 
 UNDECLARED = "undeclared"
 SCALES = {"imagenet-1k": "ImageNet-1k", "larger": "larger", "none": "none", None: UNDECLARED}
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.1f}"
-
-
-def points(difference: float, decimals: int = 1) -> str:
-    return f"{100 * difference:+.{decimals}f}"
-
-
 def probability(p_value: float | None) -> str:
     return "n/a" if p_value is None else f"{p_value:.4f}"
-
-
-def officialness(official: bool) -> str:
-    return "official" if official else "NOT OFFICIAL"
 
 
 def rules(board: Board) -> str:
@@ -39,12 +28,12 @@ def subtitle(row: Row) -> str:
     return " · ".join(filter(None, parts))
 
 
-def overlap(row: Row) -> str | None:
+def overlap(row: Row | Entry) -> str | None:
     seen = row.description.gallery_images_seen_in_training
     return f"trained on {seen:,} gallery images" if seen else None
 
 
-def caveats(row: Row) -> list[str]:
+def caveats(row: Row | Entry) -> list[str]:
     """What else a reader must know before comparing this row with another."""
     declared = row.description
     applying = {
@@ -55,3 +44,7 @@ def caveats(row: Row) -> list[str]:
         "absent pairs ranked last": any(run.absent_pairs for run in row.runs),
     }
     return [text for text, applies in applying.items() if applies]
+
+
+def notes(row: Row | Entry) -> list[str]:
+    return [*filter(None, [overlap(row)]), *caveats(row)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goso_bench.cli.common import FILE, FOLDER, NEW_FOLDER
-from goso_bench.text_output import aligned
+from goso_bench.text_output import aligned, percent
 from goso_models.cli import options as shared
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def tune(**options: Any) -> None:
     from goso_models.reproduce import tuning
 
     rows = [
-        [choice.row.backbone, choice.row.label, str(choice.best.settings or ""), f"{100 * choice.best.map:.1f}"]
+        [choice.row.backbone, choice.row.label, str(choice.best.settings or ""), percent(choice.best.map)]
         for choice in tuning.tune(**options).choices
     ]
     if options["runtime"].is_main:

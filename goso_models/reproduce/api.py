@@ -15,7 +15,7 @@ from goso_models.reproduce.choices import read_tuned
 from goso_models.reproduce.experiment import Experiment, check_jobs, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
 from goso_models.reproduce.plan import Row, SplitRole, plan_path, read_plan
-from goso_models.reproduce.results import RESULTS, Results, RowResult, predictions_of, read_results
+from goso_models.reproduce.results import RESULTS, Results, RowResult, read_results
 from goso_models.reproduce.tables import write_tables
 from goso_models.runtime import Runtime
 
@@ -89,7 +89,7 @@ class Reproduction:
         seeds, leaderboard = self._jobs[row], self.out / "leaderboard"
         files = [job.predictions for job in seeds]
         hashes = list(map(predictions_sha256, files))
-        if not leaderboard.exists() or frozenset(hashes) not in map(predictions_of, load_entries(leaderboard)):
+        if not leaderboard.exists() or frozenset(hashes) not in (e.predictions for e in load_entries(leaderboard)):
             description = Predictions(files[0]).description
             assert description
             # The description's name tells the head and the stages, but no other setting.

@@ -30,7 +30,7 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
     rows: list[RowResult]
 
     def entries(self, leaderboard: Path) -> dict[Row, Entry]:
-        by_predictions = {predictions_of(entry): entry for entry in load_entries(leaderboard)}
+        by_predictions = {entry.predictions: entry for entry in load_entries(leaderboard)}
         for result in self.rows:
             if frozenset(result.predictions_sha256) not in by_predictions:
                 name = f"{result.row.label} on {result.row.backbone}"
@@ -38,10 +38,6 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
                     f"{leaderboard} has no entry for {name}. Give the leaderboard that holds these results."
                 )
         return {result.row: by_predictions[frozenset(result.predictions_sha256)] for result in self.rows}
-
-
-def predictions_of(entry: Entry) -> frozenset[str | None]:
-    return frozenset(run.predictions_sha256 for run in entry.runs)
 
 
 def read_results(path: Path) -> Results:

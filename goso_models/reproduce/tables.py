@@ -8,6 +8,7 @@ from goso_bench.files import StrPath, write_bytes
 from goso_bench.leaderboard import Entry, escape_markdown, render_table
 from goso_bench.scoring.output import METRIC_LABELS
 from goso_bench.scoring.result import GROUPS
+from goso_bench.text_output import officialness, percent, points
 from goso_models.reproduce.choices import Tuned
 from goso_models.reproduce.claims import Finding, judge_claims
 from goso_models.reproduce.plan import Plan, Row, SplitRole
@@ -67,7 +68,7 @@ def _setting(results: Results, entries: Mapping[Row, Entry]) -> str:
     splits = dict.fromkeys(
         f"{entry.split} (fingerprint {entry.fingerprint[:12]}, {entry.gallery_images:,} gallery images, "
         f"{entry.overall.queries:,} queries in the {entry.query_set} set, "
-        f"{'official' if entry.official else 'NOT OFFICIAL'})"
+        f"{officialness(entry.official)})"
         for entry in entries.values()
     )
     devices = sorted({device for result in results.rows for device in result.devices})
@@ -118,14 +119,14 @@ def _claim_cells(findings: Sequence[Finding]) -> _Cells:
             [
                 finding.claim,
                 finding.verdict,
-                f"{100 * test.difference:+.1f}",
-                f"({100 * test.interval[0]:+.1f}, {100 * test.interval[1]:+.1f})" if test.interval else "",
+                points(test.difference),
+                f"({points(test.interval[0])}, {points(test.interval[1])})" if test.interval else "",
                 "" if p_value is None else f"{p_value:.3f}",
-                ", ".join(f"{part} {100 * difference:+.1f}" for part, difference in finding.parts.items()),
+                ", ".join(f"{part} {points(difference)}" for part, difference in finding.parts.items()),
             ]
         )
     return cells
 
 
 def _percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{100 * fraction:.1f}"
+    return "" if fraction is None else percent(fraction)

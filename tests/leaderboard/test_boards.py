@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 from pathlib import Path
 
 import msgspec
@@ -6,9 +8,11 @@ import pytest
 import goso_bench
 from goso_bench import GosoError
 from goso_bench.baselines import random_scores
-from goso_bench.leaderboard import entry_from_results, load_entries
+from goso_bench.leaderboard import check, entry_from_results, load_entries
 from goso_bench.leaderboard.boards import rank
+from goso_bench.leaderboard.entry import encode_entry
 from goso_bench.leaderboard.official import false_claims
+from goso_bench.leaderboard.store import rebuild
 from goso_bench.splits.definitions import definition
 
 
@@ -60,6 +64,21 @@ def test_an_unpinned_split_is_official_on_its_submitters_word_and_says_so(entry)
     assert board.official and "submitters' word" in board.note and not list(false_claims([claimed]))
     assert list(false_claims([claimed, msgspec.structs.replace(claimed, fingerprint="0" * 64)]))
     assert list(false_claims([msgspec.structs.replace(claimed, gallery_images=500)]))
+
+
+def test_each_further_entry_costs_the_same_number_of_calls(entry, board):
+    template, calls = entry("a", backbone="r50"), []
+    (board / "entries").mkdir(parents=True)
+    for count in (1, 2, 12, 22):
+        for n in range(count):
+            runs = [msgspec.structs.replace(template.runs[0], predictions_sha256=f"{n:064x}")]
+            copy = msgspec.structs.replace(template, name=f"{n:03}", runs=runs)
+            (board / f"entries/{n}.json").write_bytes(encode_entry(copy))
+        with cProfile.Profile() as profile:
+            rebuild(board)
+            assert check(board) == []
+        calls.append(pstats.Stats(profile).total_calls)
+    assert calls[3] - calls[2] == pytest.approx(calls[2] - calls[1], rel=0.01)
 
 
 def test_the_coco_sample_is_recognised(coco_sample):

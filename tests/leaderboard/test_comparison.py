@@ -49,6 +49,25 @@ def test_what_cannot_be_compared_is_named(run, predictions):
     assert "small set" not in run("leaderboard", "show", "--board", large_id)
 
 
+def test_a_rerun_is_told_from_the_entry_of_its_name(run, predictions):
+    run("submit", predictions(1, name="A"))
+    rerun = predictions(1, noise=1, name="A")
+    test = json.loads(run("compare", "A", rerun, "--json"))["tests"][0]
+    assert (test["baseline"], test["name"]) == ("A", str(rerun))
+
+
+def test_an_entrys_file_cannot_ignore_the_options(run, predictions, toy, board):
+    paths = [submit(predictions(skill), str(skill), split=toy, leaderboard=board).path for skill in (1, 2)]
+    run("compare", *paths, "--queries", "large", fails="small set")
+    run("compare", *paths, "--negatives", "all", fails="judged negatives")
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "latex", "csv", "json"])
+def test_a_comparison_shows_what_a_board_would(run, predictions, format):
+    files = predictions(1), predictions(2, gallery_images_seen_in_training=7)
+    assert "trained on 7 gallery images" in run("compare", *files, "--format", format)
+
+
 @pytest.mark.parametrize(
     ("format", "escaped"), [("markdown", r"=a\|b\_&lt;"), ("latex", r"=a\textbar{}b\_"), ("csv", "'=a|b_<")]
 )

@@ -53,6 +53,14 @@ def test_every_machine_gives_these_bits():
     assert (outcome.p_value, outcome.interval) == (0.09173583984375, (-0.0011361141602634467, 0.014109090909090908))
 
 
+def test_blocks_of_classes_change_no_bit(monkeypatch):
+    random = np.random.RandomState(0)
+    given = random.normal(0, 0.05, 300), random.randint(1, 101, 300)
+    in_blocks = sign_flip_test(*given)
+    monkeypatch.setattr("goso_bench.leaderboard.paired._BLOCK_CLASSES", 300)
+    assert sign_flip_test(*given) == in_blocks
+
+
 def test_differences_are_those_of_the_queries(toy, scores):
     results = [goso_bench.score(toy, scores(skill, seed)) for seed, skill in enumerate([1.0, 0.6])]
     ours, theirs = (result.per_query.to_pandas() for result in results)

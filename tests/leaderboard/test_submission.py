@@ -15,7 +15,7 @@ import pytest
 import goso_bench
 from goso_bench.baselines import random_scores
 from goso_bench.leaderboard import check, load_entries, submit
-from goso_bench.leaderboard.declarations import without_local_paths
+from goso_bench.local_paths import command_without_local_paths
 
 
 def test_an_entry_holds_what_score_gives_and_fits_the_published_schema(run, predictions, toy, board):
@@ -148,18 +148,19 @@ def test_a_folder_of_shards_is_one_run(run, predictions, tmp_path):
         ("/home/ann/env/bin/predict --split=/data/ann/coco ~/runs/a", "predict --split=coco a"),
         ("predict '/home/ann b/my run' --root ../ann/data", "predict 'my run' --root data"),
         (r"predict C:\Users\ann\run --weights local-dir:/home/ann/w/", "predict run --weights local-dir:w"),
+        ("predict /dev/shm/ann/run", "predict run"),
         ("predict {cwd}/runs/a --cache {home}", "predict runs/a --cache ~"),
         ("predict runs/a hf-hub:timm/vit https://example.org/a/b ViT-B/16 a / b > /dev/null", None),
     ],
 )
 def test_local_paths_are_not_published(given, published, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert without_local_paths(given.format(cwd=Path.cwd(), home=Path.home())) == (published or given)
+    assert command_without_local_paths(given.format(cwd=Path.cwd(), home=Path.home())) == (published or given)
 
 
 def test_a_files_local_paths_reach_no_published_file(run, predictions, board):
-    run("submit", predictions(name="A", command="predict /home/ann/run", backbone="/home/ann/weights"))
-    assert not any(b"/ann" in path.read_bytes() for path in board.rglob("*") if path.is_file())
+    run("submit", predictions(name="A", command="predict /home/ann/run", backbone="/home/lee ann/weights"))
+    assert not any(b"ann/" in path.read_bytes() for path in board.rglob("*") if path.is_file())
     assert load_entries(board)[0].runs[0].command == "predict run"
 
 

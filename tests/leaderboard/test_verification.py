@@ -33,7 +33,7 @@ def test_rescoring_raises_the_standing_until_the_entry_changes(run, predictions,
 def test_figures_edited_consistently_pass_check_but_fail_verify(run, predictions, toy, board):
     honest = predictions(0.5)
     sha256 = submit(honest, "A", split=toy, leaderboard=board).entry.runs[0].predictions_sha256
-    better, path, _ = submit(predictions(2), "A", split=toy, leaderboard=board, replace=True)
+    better, path, *_ = submit(predictions(2), "A", split=toy, leaderboard=board, replace=True)
     runs = [msgspec.structs.replace(better.runs[0], predictions_sha256=sha256)]
     path.write_bytes(encode_entry(msgspec.structs.replace(better, runs=runs)))
     run("leaderboard", "build")

@@ -7,11 +7,12 @@ function filter() {
   const words = control("search").value.toLowerCase().split(/\s+/);
   const allows = (id, value) => !control(id).value || control(id).value.split(" ").includes(value);
   for (const board of boards) {
+    const shown = {};
     for (const { dataset } of board.querySelector("table").tBodies) {
-      const shown = allows("scale", dataset.scale) && allows("standing", dataset.standing)
+      shown[dataset.entry] = allows("scale", dataset.scale) && allows("standing", dataset.standing)
         && words.every((word) => dataset.text.toLowerCase().includes(word));
-      partsOf(board, dataset.entry).forEach((part) => part.classList.toggle("filtered", !shown));
     }
+    for (const part of board.querySelectorAll("[data-entry]")) part.classList.toggle("filtered", !shown[part.dataset.entry]);
     board.querySelector(".empty").hidden = Boolean(board.querySelector("tbody:not(.filtered)"));
   }
 }
