@@ -18,7 +18,14 @@ _pictures_option = click.option(
 
 
 @click.command()
-@click.argument("predictions", type=common.FILE_OR_FOLDER)
+@click.argument("predictions", type=common.FILE_OR_FOLDER, required=False)
+@click.option(
+    "--embeddings",
+    type=common.FILE_OR_FOLDER,
+    nargs=2,
+    metavar="QUERIES GALLERY",
+    help="As for `score`, in place of PREDICTIONS.",
+)
 @common.split_option
 @common.queries_option
 @common.negatives_option
@@ -30,16 +37,28 @@ _pictures_option = click.option(
 @click.option("--examples", default=3, help="Best, typical and worst queries: this many each, known and unknown.")
 @click.option("--top", default=8, help="Results to show for each query.")
 @_pictures_option
-def report(predictions: Path, split: Path | None, root: Path | None, out: Path, **options: Any) -> None:
+def report(
+    predictions: Path | None,
+    embeddings: tuple[Path, Path] | None,
+    split: Path | None,
+    root: Path | None,
+    out: Path,
+    **options: Any,
+) -> None:
     """Write one HTML page that shows why PREDICTIONS score as they do."""
     from goso_bench.report import write_report
+    from goso_bench.scoring.embeddings import read_embeddings
     from goso_bench.splits.discovery import find_split
 
+    if bool(predictions) == bool(embeddings):
+        raise click.UsageError("Give either PREDICTIONS or --embeddings QUERIES GALLERY.")
     if split:
         opened = goso_bench.Split(split, root)
+    elif embeddings:
+        opened = find_split(lambda: read_embeddings(embeddings[0], "query_id")[0], root=root)
     else:
         opened = find_split(goso_bench.Predictions(predictions).query_ids, root=root)
-    echo_result(write_report(opened, predictions, out, **options), as_json=False)
+    echo_result(write_report(opened, predictions, out, embeddings=embeddings, **options), as_json=False)
     click.echo(f"\nWrote {click.format_filename(out)}")
 
 

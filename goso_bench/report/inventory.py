@@ -10,7 +10,7 @@ from goso_bench.files import StrPath
 from goso_bench.splits import rules, tables
 from goso_bench.splits.content import GroundTruth
 from goso_bench.splits.split import Split, as_split
-from goso_bench.text_output import aligned, printable
+from goso_bench.text_output import aligned, officialness, printable
 
 FORMAT_VERSION = 1
 _SHORT_CLASSES_PRINTED = 20
@@ -76,8 +76,7 @@ class Inventory(msgspec.Struct, frozen=True):
         }
 
     def text(self, per_class: bool = False) -> str:
-        standing = "official" if self.official else "NOT OFFICIAL"
-        heading = f"{printable(self.split)} ({standing}, fingerprint {self.fingerprint[:12]})"
+        heading = f"{printable(self.split)} ({officialness(self.official)}, fingerprint {self.fingerprint[:12]})"
         counts = [[f"{name} set", *(f"{n:,}" for n in groups.values())] for name, groups in self.queries.items()]
         short, full = self.short_classes, rules.QUERIES_PER_CLASS["large"]
         listed = self.per_class if per_class else short[:_SHORT_CLASSES_PRINTED]
@@ -118,8 +117,14 @@ def inspect_split(split: Split | StrPath) -> Inventory:
             for rows in [truth.rows_of(name)]
         },
         training=_training_counts(opened) if manifest.training_fingerprint else None,
-        per_class=[_class_counts(truth, row) for row in range(len(truth.classes))],
+        per_class=[_class_counts(truth, row, queries) for row, queries in enumerate(queries_by_class(truth))],
     )
+
+
+def queries_by_class(truth: GroundTruth) -> list[Ints]:
+    """For each class, its queries' positions in the large set, ascending."""
+    counts = np.bincount(truth.crops.classes, minlength=len(truth.classes))
+    return np.split(np.argsort(truth.crops.classes, kind="stable"), np.cumsum(counts)[:-1])
 
 
 def _by_kind(known: list[bool]) -> dict[str, int]:
@@ -138,8 +143,7 @@ def _training_counts(split: Split) -> TrainingCounts:
     return TrainingCounts(len(images), images.to_pylist().count(True), len(crops))
 
 
-def _class_counts(truth: GroundTruth, row: int) -> ClassCounts:
-    queries = np.flatnonzero(truth.crops.classes == row)
+def _class_counts(truth: GroundTruth, row: int, queries: Ints) -> ClassCounts:
     positives, negatives = int(truth.positive_counts[row]), int(truth.negative_counts[row])
     return ClassCounts(
         category_id=int(truth.classes.ids[row]),

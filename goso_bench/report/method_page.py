@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from goso_bench.errors import GosoError
 from goso_bench.files import StrPath
+from goso_bench.local_paths import without_local_paths
 from goso_bench.report.choice import Query, check_class_names, choose_queries
 from goso_bench.report.page import check_count, check_destination, write_page
 from goso_bench.report.pictures import gather_pictures
 from goso_bench.report.retrieval import Retrieval, retrieve
-from goso_bench.report.rows import read_rows
-from goso_bench.scoring.api import score
+from goso_bench.report.rows import ScoredRows
 from goso_bench.scoring.description import Description
 from goso_bench.scoring.output import METRIC_LABELS
-from goso_bench.scoring.predictions import Predictions
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing, Result
-from goso_bench.scoring.sources import is_table
 from goso_bench.splits.rules import QuerySet
 from goso_bench.splits.split import Split, as_split
 
@@ -34,9 +33,10 @@ class Example(NamedTuple):
 
 def write_report(
     split: Split | StrPath,
-    predictions: Any,
+    predictions: Any = None,
     out: StrPath = "report.html",
     *,
+    embeddings: tuple[Any, Any] | None = None,
     queries: QuerySet | None = None,
     negatives: Negatives = "judged",
     missing: Missing = "error",
@@ -46,23 +46,28 @@ def write_report(
     top: int = 8,
     pictures: bool = True,
 ) -> Result:
-    """Score `predictions` as `goso_bench.score` does, and write the page. The options are `goso-bench report`'s."""
+    """Score `predictions` as `goso_bench.score` does, or `embeddings` as `score_embeddings` does, and write the page.
+
+    The options are `goso-bench report`'s.
+    """
     from goso_bench.report.plots import draw_plots
 
+    if (predictions is None) == (embeddings is None):
+        raise GosoError("Give either predictions or embeddings=(queries, gallery).")
     opened = as_split(split)
     class_names = [classes] if isinstance(classes, str) else classes
     check_count("examples", examples, MAX_EXAMPLES)
     check_count("top", top, MAX_TOP)
     check_class_names(opened, class_names)
     check_destination(out)
-    given = Predictions(predictions) if is_table(predictions) else predictions
-    result = score(opened, given, queries=queries, negatives=negatives, missing=missing)
+    scored = ScoredRows(opened, predictions, embeddings, queries, negatives, missing)
+    result = scored.result
 
     per_query = result.per_query.to_pylist()
     sections = choose_queries(per_query, examples, class_names)
     chosen = {query["query_id"]: query for section in sections for query in section.queries}
     shown, crops = {}, opened.truth.crops
-    for query_id, scores in read_rows(opened, given, result, list(chosen)).items():
+    for query_id, scores in scored.rows(list(chosen)).items():
         (row,) = opened.query_rows(query_id)
         retrieval = retrieve(opened.truth, row, scores, negatives, top)
         shown[query_id] = Example(chosen[query_id], int(crops.images[row]), crops.boxes[row].tolist(), retrieval)
@@ -70,11 +75,12 @@ def write_report(
     columns += [example.source_column for example in shown.values()]
 
     description = result.description or Description()
-    file_name = Path(predictions).name if isinstance(predictions, str | PathLike) else None
+    source = embeddings[0] if embeddings else predictions
+    file_name = Path(source).name if isinstance(source, str | PathLike) else None
     write_page(
         out,
         "report.html",
-        title=name or _without_folders(description.name or description.method or file_name or "Predictions"),
+        title=name or without_local_paths(description.name or description.method or file_name or "Predictions"),
         split=opened,
         result=result,
         description=description,
@@ -99,10 +105,4 @@ def _facts(description: Description) -> dict[str, str]:
         "Parameters": description.parameters and f"{description.parameters:,}",
         "Seed": description.seed,
     }
-    return {label: _without_folders(str(value)) for label, value in facts.items() if value is not None}
-
-
-def _without_folders(text: str) -> str:
-    """A backbone or a split may be declared by its path."""
-    path = PureWindowsPath(text)  # which reads both kinds of slash
-    return path.name if path.root else text
+    return {label: without_local_paths(str(value)) for label, value in facts.items() if value is not None}

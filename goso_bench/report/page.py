@@ -8,6 +8,7 @@ from typing import Any
 
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath, write_bytes
+from goso_bench.text_output import percent
 
 _OPENING = b"<!doctype html>\n<!-- A goso-bench report page. -->\n"
 
@@ -36,7 +37,7 @@ def write_page(out: StrPath, template: str, **values: Any) -> None:
     from goso_bench.templating import html_environment
 
     environment = html_environment("goso_bench.report")
-    environment.filters |= {"percent": lambda share: f"{100 * share:.1f}", "thousands": "{:,}".format}
+    environment.filters |= {"percent": percent, "thousands": "{:,}".format}
     # The page's content policy lets this one script run, and nothing load.
     script = environment.get_template("sort.js").render()
     environment.globals |= {

@@ -6,7 +6,7 @@ import numpy as np
 
 from goso_bench.arrays import Ints
 from goso_bench.files import StrPath
-from goso_bench.report.inventory import Inventory, inspect_split
+from goso_bench.report.inventory import Inventory, inspect_split, queries_by_class
 from goso_bench.report.page import check_count, check_destination, write_page
 from goso_bench.report.pictures import gather_pictures
 from goso_bench.splits import rules
@@ -28,7 +28,8 @@ def write_split_page(split: Split | StrPath, out: StrPath, *, samples: int = 6, 
     check_destination(out)
     opened = as_split(split)
     truth, inventory = opened.truth, inspect_split(opened)
-    crops = {class_id: _samples(truth, row, samples) for row, class_id in enumerate(truth.classes.ids.tolist())}
+    by_class = zip(truth.classes.ids.tolist(), queries_by_class(truth), strict=True)
+    crops = {class_id: _samples(truth, queries, samples) for class_id, queries in by_class}
     query_ids = [sample.query_id for of_class in crops.values() for sample in of_class]
     columns = _evenly(np.unique(truth.crops.images), _GALLERY_SAMPLES).tolist()
     write_page(
@@ -44,9 +45,8 @@ def write_split_page(split: Split | StrPath, out: StrPath, *, samples: int = 6, 
     return inventory
 
 
-def _samples(truth: GroundTruth, class_row: int, count: int) -> list[Sample]:
+def _samples(truth: GroundTruth, queries: Ints, count: int) -> list[Sample]:
     """From small to large, so that they show the class's range."""
-    queries = np.flatnonzero(truth.crops.classes == class_row)
     sides = rules.box_sides(truth.crops.boxes[queries])
     chosen = _evenly(np.argsort(sides.prod(axis=1), kind="stable"), count)
     return [Sample(int(truth.query_ids[queries[place]]), *sides[place].tolist()) for place in chosen]

@@ -83,7 +83,11 @@ def test_the_page_shows_what_the_scores_and_annotations_say(toy, tmp_path, open_
 def test_names_stay_text_and_declarations_show(awkward, awkward_root, tmp_path, cli, open_page):
     title = "</h1><script>alert(1)</script> $x$ =1"
     description = goso_bench.Description(
-        name=title, backbone=str(tmp_path / "net.pt"), command=f"run {tmp_path}", rerank_top_k=7, uses_class_names=True
+        name=title,
+        backbone=f"local:{tmp_path}/net.pt",
+        command=f"run {tmp_path}",
+        rerank_top_k=7,
+        uses_class_names=True,
     )
     out = tmp_path / "page.html"
     ran = cli("report", written(awkward, tmp_path, description), "--split", awkward.folder, "--out", out)
@@ -119,6 +123,27 @@ def test_without_pixels_the_figures_remain_until_root_brings_them_back(moved, aw
     assert "image/jpeg" in out.read_text() and "No pictures" not in out.read_text()
     assert cli(*command, "--root", awkward_root, "--no-pictures").exit_code == 0
     assert not re.search("image/(jpeg|png)|forbid publishing", out.read_text())
+
+
+def test_embeddings_give_the_page_of_their_cosines(awkward, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(awkward.folder, "splits/only")
+    units = []
+    for column, ids in (("query_id", awkward.query_ids()), ("image_id", awkward.gallery_ids)):
+        vectors = np.random.default_rng(len(units)).normal(size=(len(ids), 4))
+        pq.write_table(pa.table({column: ids[::-1], "embedding": list(vectors[::-1])}), column)
+        units.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    sides = ("--embeddings", "query_id", "image_id")
+    assert cli("report", *sides).stdout.startswith(cli("score", *sides).stdout)
+    write_report(awkward, units[0] @ units[1].T, "cosines.html", name="query_id")
+    tiles = [
+        re.findall(r'data-(?:query|image)="\d+"', (tmp_path / page).read_text())
+        for page in ("report.html", "cosines.html")
+    ]
+    assert tiles[0] == tiles[1] != []
+    assert cli("report").exit_code == cli("report", "query_id", *sides).exit_code == 2
+    with pytest.raises(goso_bench.GosoError, match="either"):
+        write_report(awkward)
 
 
 def test_top_k_results_with_the_options_of_score(awkward, tmp_path, cli, monkeypatch):
