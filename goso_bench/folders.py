@@ -2,10 +2,8 @@
 
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-from filelock import FileLock
 
 
 @contextmanager
@@ -13,8 +11,8 @@ def replacing_folder(target: Path, ours: Collection[str]) -> Iterator[Path]:
     """Yield an empty folder that becomes `target`. Old files that are not in `ours` are the user's, and stay."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    fresh, earlier = (target.with_name(f".{target.name}.{state}") for state in ("partial", "earlier"))
-    with FileLock(target.with_name(f".{target.name}.lock")):
+    fresh, earlier = _beside(target, "partial"), _beside(target, "earlier")
+    with _lock(target):
         _settle(target, fresh, earlier, ours)  # after a run that was killed
         try:
             fresh.mkdir()
@@ -30,9 +28,35 @@ def replacing_folder(target: Path, ours: Collection[str]) -> Iterator[Path]:
             _settle(target, fresh, earlier, ours)
 
 
+def restore_folder(target: Path) -> None:
+    """Bring back the earlier folder, if a run was killed between its two renames. Readers call this first."""
+    if not target.exists() and _beside(target := target.resolve(), "earlier").exists():
+        with _lock(target):
+            _undo_first_rename(target)
+
+
+def restore_folders_in(parent: Path) -> None:
+    for earlier in list(parent.glob(".?*.earlier")):
+        restore_folder(earlier.with_name(earlier.stem[1:]))
+
+
+def _beside(target: Path, role: str) -> Path:
+    return target.with_name(f".{target.name}.{role}")
+
+
+def _lock(target: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    return FileLock(_beside(target, "lock"))
+
+
+def _undo_first_rename(target: Path) -> None:
+    if _beside(target, "earlier").exists() and not target.exists():
+        _beside(target, "earlier").rename(target)
+
+
 def _settle(target: Path, fresh: Path, earlier: Path, ours: Collection[str]) -> None:
-    if earlier.exists() and not target.exists():
-        earlier.rename(target)
+    _undo_first_rename(target)
     if earlier.exists():
         _move_users_files(earlier, target, {earlier / name for name in ours})
         shutil.rmtree(earlier)

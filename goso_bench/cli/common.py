@@ -1,14 +1,23 @@
 """What the commands share: options, and errors without tracebacks."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import click
 
 from goso_bench.errors import GosoError
+from goso_bench.folders import restore_folder
 from goso_bench.text_output import printable
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+class _Folder(click.Path):
+    def convert(self, value: str | PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        restore_folder(Path(value))  # before click finds that it does not exist
+        return super().convert(value, param, ctx)
+
+
+FOLDER = _Folder(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -44,6 +53,8 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except GosoError as error:
             raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+        except MemoryError as error:
+            raise click.ClickException(f"This input needs more memory than is free. {error}".strip()) from None
         except BrokenPipeError:
             raise
         except OSError as error:

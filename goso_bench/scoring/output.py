@@ -3,25 +3,25 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from goso_bench.files import StrPath, write_bytes
+from goso_bench.files import StrPath, write_bytes, write_together
 from goso_bench.scoring.metrics import METRICS
 from goso_bench.scoring.result import GroupFigures, Result
-from goso_bench.text_output import aligned, csv_bytes, printable
+from goso_bench.text_output import aligned, csv_bytes, officialness, percent, printable
 from goso_bench.versioned import encode_json
 
 METRIC_LABELS = {"map": "mAP", "r_at_k": "R@K", "auroc": "AUROC"}
 
 
 def format_result(result: Result, per_class: bool = False) -> str:
-    standing = "official" if result.official else "NOT OFFICIAL"
+    standing = officialness(result.official)
     rules = f"{result.query_set} query set, {result.gallery_images:,} gallery images, {result.negatives} negatives"
     if result.missing == "last":
         rules += f", {result.absent_pairs:,} absent pairs ranked last"
     notes = [f"Percent, with 95% intervals from resampling classes. Tied scores: {result.tied_share:.1%}."]
     if pooled := result.pooled:
         notes.append(
-            f"One threshold for all queries: AUROC {100 * pooled.auroc:.1f}, "
-            f"recall {100 * pooled.recall_at_1_percent_fpr:.1f} at 1% false positives."
+            f"One threshold for all queries: AUROC {percent(pooled.auroc)}, "
+            f"recall {percent(pooled.recall_at_1_percent_fpr)} at 1% false positives."
         )
     if result.description and result.description.rerank_top_k:
         notes.append(f"Re-ranked: the model scored only each query's top {result.description.rerank_top_k}.")
@@ -51,9 +51,11 @@ def save_result(result: Result, path: StrPath) -> None:
         | {f"chance_{metric}": value for metric, value in zip(METRICS, row.all.chance.values(), strict=True)}
         for row in result.per_class
     ]
-    for name, rows in (("per_class.csv", classes), ("per_query.csv", result.per_query.to_pylist())):
-        write_bytes(path / name, csv_bytes([rows[0] | origin, *((row | origin).values() for row in rows)]))
-    save_result(result, path / "result.json")
+    tables = {
+        path / name: csv_bytes([rows[0] | origin, *((row | origin).values() for row in rows)])
+        for name, rows in (("per_class.csv", classes), ("per_query.csv", result.per_query.to_pylist()))
+    }
+    write_together(tables | {path / "result.json": encode_json(result.to_dict())})
 
 
 def _groups_table(heading: str, groups: Mapping[str, GroupFigures | None], metrics: Sequence[str]) -> str:
@@ -68,13 +70,13 @@ def _metric_cells(figures: GroupFigures | None, metric: str) -> tuple[str, str]:
     if figures is None:
         return "-", "-"
     interval = getattr(figures.interval, metric, None)
-    span = f"[{100 * interval[0]:4.1f}, {100 * interval[1]:4.1f}]" if interval else " " * 12
-    return f"{100 * getattr(figures, metric):.1f} {span}", f"{100 * getattr(figures.chance, metric):.1f}"
+    span = f"[{percent(interval[0]):>4}, {percent(interval[1]):>4}]" if interval else " " * 12
+    return f"{percent(getattr(figures, metric))} {span}", percent(getattr(figures.chance, metric))
 
 
 def _classes_table(result: Result) -> str:
     rows = [["class", "", "count", *METRIC_LABELS.values(), "chance mAP"]]
     for row in sorted(result.per_class, key=lambda row: -row.all.map):
-        percents = (f"{100 * value:.1f}" for value in (*row.all.values(), row.all.chance.map))
+        percents = map(percent, (*row.all.values(), row.all.chance.map))
         rows.append([row.category, "known" if row.known else "unknown", str(row.all.queries), *percents])
     return aligned(rows, left_columns=2)

@@ -7,14 +7,14 @@ import numpy as np
 
 from goso_bench.arrays import Ints
 from goso_bench.errors import GosoError
-from goso_bench.splits.manifest import MANIFEST
+from goso_bench.splits.manifest import split_folders
 from goso_bench.splits.rules import QUERIES_PER_CLASS, QuerySet
 from goso_bench.splits.split import Split
 
 
 def find_split(query_ids: Callable[[], Ints], folder: Path = Path("splits"), root: Path | None = None) -> Split:
     """The one split under `folder` with a query set equal to the distinct, ascending `query_ids()`."""
-    splits = [Split(path.parent, root) for path in sorted(folder.glob(f"[!.]*/{MANIFEST}"))]
+    splits = [Split(found, root) for found in split_folders(folder)]
     if not splits:
         raise GosoError(f"There is no split under ./{folder}. Name one with --split, or run `goso-bench build-splits`.")
     if len(splits) == 1:

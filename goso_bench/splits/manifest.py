@@ -8,6 +8,7 @@ import msgspec
 from goso_bench.data.image_sources import ImageSource
 from goso_bench.data.pixels import ExifRule
 from goso_bench.errors import GosoError
+from goso_bench.folders import restore_folder, restore_folders_in
 from goso_bench.splits.rules import CropStyle
 from goso_bench.versioned import decode_versioned, encode_json
 
@@ -44,9 +45,15 @@ class Sources(msgspec.Struct, frozen=True):
     format_version: int = FORMAT_VERSION
 
 
+def split_folders(parent: Path) -> list[Path]:
+    restore_folders_in(parent)
+    return sorted(path.parent for path in parent.glob(f"[!.]*/{MANIFEST}"))
+
+
 def read_manifest(folder: Path) -> Manifest:
+    restore_folder(folder)
     if not (folder / MANIFEST).is_file():
-        inside = sorted(str(path.parent) for path in folder.glob(f"[!.]*/{MANIFEST}"))
+        inside = list(map(str, split_folders(folder)))
         advice = f"Did you mean {' or '.join(inside)}?" if inside else "Build one with `goso-bench build-splits`."
         raise GosoError(f"{folder} is not a split: it has no {MANIFEST}. {advice}")
     return decode_versioned((folder / MANIFEST).read_bytes(), Manifest, FORMAT_VERSION, folder / MANIFEST)
