@@ -1,4 +1,7 @@
-"""Array types, and crossings between Arrow and NumPy."""
+"""Array types, and crossings between Arrow and NumPy.
+
+Arrow's own conversions import pandas, and its `cast` and `take` import pyarrow.compute: too slow for a small command.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from goso_bench.errors import GosoError
+
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    """View a null-free numeric or boolean column. Arrow's own `to_numpy` imports pandas, which doubles start-up."""
+    """View a null-free numeric or boolean column."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_boolean(column.type):
@@ -22,29 +27,40 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 
 
 def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
-    """Wrap a flat numeric or boolean array, again without pandas. It is null where `valid` is false."""
-    if values.dtype == bool:
-        return to_arrow(values.view(np.uint8), valid).cast(pa.bool_())
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
-    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bitmap, buffer])
+    """Wrap a flat numeric or boolean array. It is null where `valid` is false."""
+    buffers = [None if valid is None else _buffer(valid), _buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _buffer(values: NDArray[Any]) -> pa.Buffer:
+    return pa.py_buffer(
+        np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    )
 
 
 def to_binary(values: Sequence[bytes]) -> pa.Array:
-    """`pa.array` on a Python list imports pandas too."""
-    offsets = np.cumsum([0, *map(len, values)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
-    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers).cast(pa.binary())
+    return _cut(b"".join(values), np.array([len(value) for value in values], np.int64), pa.binary())
 
 
-def to_strings(values: Sequence[str]) -> pa.Array:
-    return to_binary([value.encode() for value in values]).view(pa.string())
+def to_strings(values: Sequence[str], rows: Ints | slice = slice(None)) -> pa.Array:
+    """Those of `values` at `rows`."""
+    lengths = np.array([len(value.encode()) for value in values], np.int64)
+    return _cut("".join(np.array(values, object)[rows].tolist()).encode(), lengths[rows], pa.string())
+
+
+def _cut(content: bytes, lengths: Ints, arrow_type: pa.DataType) -> pa.Array:
+    return pa.Array.from_buffers(arrow_type, len(lengths), [None, _buffer(_offsets(lengths)), pa.py_buffer(content)])
+
+
+def _offsets(lengths: Ints) -> Ints:
+    if (total := int(lengths.sum())) >= 2**31:
+        raise GosoError(f"A column would hold {total:,} bytes or numbers; the limit is 2**31 - 1. Use fewer images.")
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
 
 
 def to_lists(values: NDArray[Any], lengths: Ints) -> pa.Array:
     """Cut flat `values` into consecutive lists."""
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    return pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(values))
+    return pa.ListArray.from_arrays(to_arrow(_offsets(lengths)), to_arrow(values))
 
 
 def from_lists(column: pa.ChunkedArray) -> tuple[Ints, NDArray[Any]]:

@@ -137,6 +137,8 @@ def test_commands_import_no_heavy_library(split):
 import sys
 from goso_bench.cli import main
 assert "numpy" not in sys.modules, "--help would be slow"
+main("build-splits custom --test test.json --images none --out again".split(), standalone_mode=False)
+assert "pyarrow.compute" not in sys.modules, "a small build would take a tenth longer"
 for command in sys.argv[1:]:
     main(command.split(), standalone_mode=False)
     heavy = {"torch", "pandas", "scipy", "datasets", "matplotlib", "jinja2", "goso_models"} & set(sys.modules)
@@ -145,4 +147,4 @@ for command in sys.argv[1:]:
     commands = [f"score {name} --output out" for name in ("run.parquet", "long.parquet", "run.csv", "run.trec")]
     outcome = run_python(code, *commands, "demo")
     assert outcome.returncode == 0, outcome.stderr
-    assert outcome.stdout.count("NOT OFFICIAL") == 5
+    assert outcome.stdout.count("NOT OFFICIAL") == 6

@@ -16,6 +16,7 @@ from goso_bench.data.image_sources import clean_path
 from goso_bench.errors import GosoError, some_of
 
 MAX_IMAGE_SIDE = 1_000_000
+_BOXES_THAT_SHOW_A_FORMAT = 10
 
 
 class Category(msgspec.Struct, gc=False):
@@ -83,7 +84,9 @@ def parse_annotations(
         file = msgspec.json.decode(memoryview(content)[start:], type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise GosoError(f"{name} is not in COCO or LVIS format: {error}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise GosoError(f"{name} is not in COCO or LVIS format: its JSON is nested too deeply.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         # Python's `json` writes NaN and Infinity, which JSON lacks, and a byte's number alone would not show that.
         place = re.search(r"\(byte (\d+)\)", str(error))
         found = f" It goes on {content[start + int(place[1]) :][:20].decode(errors='replace')!r}." if place else ""
@@ -93,6 +96,22 @@ def parse_annotations(
         return _to_arrays(file, name, path_of, with_masks)
     except OverflowError:
         raise GosoError(f"{name} has an id or a size that does not fit 64 bits. Renumber it.") from None
+
+
+def check_box_format(file: Annotations) -> None:
+    """Refuse fractions, and corners, which would make a split of the wrong crops. It needs the images' sizes."""
+    if len(file.boxes) < _BOXES_THAT_SHOW_A_FORMAT:
+        return
+    starts, extents, fix = file.boxes[:, :2], file.boxes[:, 2:], "Write each as x, y, width, height in pixels."
+    if 0 < file.boxes.max() <= 1:
+        raise GosoError(f"The boxes of {file.name} look like fractions of the image: none has a value above 1. {fix}")
+    if (extents >= starts).all():
+        edges = file.sizes[file.box_images] + 2  # Tools round outward.
+        if (extents <= edges).all() and (outside := (starts + extents > edges).any(axis=1).mean()) > 0.2:
+            raise GosoError(
+                f"The boxes of {file.name} look like corners, x0, y0, x1, y1: all fit their images that way, and "
+                f"{outside:.0%} would otherwise leave them. {fix}"
+            )
 
 
 def _to_arrays(

@@ -11,7 +11,6 @@ from goso_bench.errors import GosoError
 from goso_bench.files import file_sha256
 
 MAX_ANNOTATION_BYTES = 8 << 30
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 
 
 class Archive(msgspec.Struct, frozen=True):
@@ -41,22 +40,9 @@ class AnnotationFile:
 
     def read(self) -> bytes:
         if self.member is None:
-            self._check_size(self.path.stat().st_size)
-            return self.path.read_bytes()
-        try:
-            with zipfile.ZipFile(self.path) as archive:
-                size = archive.getinfo(self.member).file_size
-                self._check_size(size)
-                with archive.open(self.member) as file:
-                    return file.read(size + 1)
-        except KeyError:
-            raise GosoError(f"{self.path} does not hold {self.member}. Use the official archive.") from None
-        except ZIP_ERRORS as error:
-            raise GosoError(f"{self.path} is damaged or incomplete ({error}). Download it again.") from None
-
-    def _check_size(self, size: int) -> None:
-        if size > MAX_ANNOTATION_BYTES:
-            raise GosoError(f"{self} has {size:,} bytes; an annotation file may have {MAX_ANNOTATION_BYTES:,} at most.")
+            return read_file(self.path, MAX_ANNOTATION_BYTES)
+        with open_zip(self.path) as archive:
+            return read_member(archive, self.member, MAX_ANNOTATION_BYTES)
 
 
 def find_annotation_file(root: Path, member: str, archive: Archive) -> AnnotationFile | None:
@@ -67,3 +53,34 @@ def find_annotation_file(root: Path, member: str, archive: Archive) -> Annotatio
             if (folder / name).is_file():
                 return AnnotationFile(folder / name, inside)
     return None
+
+
+def read_file(path: Path, most_bytes: int) -> bytes:
+    _check_size(path, path.stat().st_size, most_bytes)
+    return path.read_bytes()
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except zipfile.BadZipFile as error:
+        raise GosoError(f"{path} is damaged or incomplete ({error}). Download it again.") from None
+
+
+def read_member(archive: zipfile.ZipFile, member: str, most_bytes: int) -> bytes:
+    if member not in archive.NameToInfo:
+        raise GosoError(f"{archive.filename} does not hold {member}. Use the official archive.")
+    name, size = f"{member} in {archive.filename}", archive.getinfo(member).file_size
+    _check_size(name, size, most_bytes)
+    try:
+        with archive.open(member) as file:
+            return file.read(size + 1)  # With no count, zipfile inflates far past a size that is understated.
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise GosoError(f"{name} is damaged ({error}). Download the zip again.") from None
+    except RuntimeError:  # Windows compresses large folders with Deflate64.
+        raise GosoError(f"{name} is encrypted, or compressed in a way that Python cannot read. Unpack it.") from None
+
+
+def _check_size(name: object, size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise GosoError(f"{name} has {size:,} bytes; such a file may have {most_bytes:,} at most.")

@@ -3,16 +3,16 @@
 import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import pooch
 from filelock import FileLock
-from PIL import Image
 
 from goso_bench.data.archives import Archive
+from goso_bench.data.pixels import decode
 from goso_bench.errors import GosoError
-from goso_bench.files import cache_folder, write_bytes
+from goso_bench.files import cache_folder, replacing, write_bytes
 from goso_bench.progress import Progress
 
 _TIMEOUT_SECONDS = 60
@@ -25,37 +25,63 @@ def download_folder() -> Path:
 
 
 def fetch_archive(archive: Archive) -> Path:
-    target = download_folder() / archive.name
+    target, url = download_folder() / archive.name, _address(archive.url)
     target.parent.mkdir(parents=True, exist_ok=True)
-    url = _address(archive.url)
-    pooch.get_logger().setLevel("WARNING")
-    with FileLock(target.with_name("archives.lock")), _ByteProgress(f"Downloading {archive.name}, bytes") as progress:
-        for abandoned in target.parent.glob("tmp????????"):  # pooch's, from a download that was killed
-            abandoned.unlink()
-        downloader = pooch.HTTPDownloader(progressbar=progress, chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)
-        try:
-            pooch.retrieve(url, f"sha256:{archive.sha256}", target.name, target.parent, downloader=downloader)
-        except OSError as error:
-            raise _failed(url, error) from None
-        except ValueError:
-            raise _failed(url, "its checksum is not the official archive's") from None
+    with FileLock(target.with_name("archives.lock")):
+        if target.is_file() and archive.matches(target):
+            return target
+        with replacing(target) as partial, Progress(f"Downloading {archive.name}, bytes", archive.bytes) as progress:
+            with partial.open("wb") as file:
+                _download(url, file, progress)
+            if not archive.matches(partial):
+                raise _failed(url, "its checksum is not the official archive's")
     return target
 
 
-def fetch_image(url: str, target: Path) -> None:
+def fetch_image(url: str, target: Path, most_bytes: int) -> None:
     """Single images have no published checksum, so one counts as whole when it decodes to its last pixel."""
     url = _address(url)
     for attempts_left in reversed(range(_IMAGE_ATTEMPTS)):
         content = io.BytesIO()
         try:
-            pooch.HTTPDownloader(chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)(url, content, None)
-            Image.open(content).load()
-        except OSError as error:
+            _download(url, content, Progress(url, most_bytes, shown=False))
+            _check_whole(url, content.getvalue())
+        except GosoError:
             if not attempts_left:
-                raise _failed(url, error) from None
+                raise
         else:
             write_bytes(target, content.getvalue())
             return
+
+
+def _check_whole(url: str, content: bytes) -> None:
+    try:
+        decode(content, url)
+    except GosoError:
+        raise _failed(url, "it is not a whole image") from None
+
+
+def _download(url: str, file: BinaryIO, progress: Progress) -> None:
+    """At most `progress.total` bytes."""
+    try:
+        pooch.HTTPDownloader(chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)(url, _Counted(url, file, progress), None)
+    except OSError as error:
+        if error.errno:  # The disk's own. Those of the network come wrapped, with no number.
+            raise
+        raise _failed(url, error) from None
+
+
+class _Counted:
+    """The part of a file that pooch calls."""
+
+    def __init__(self, url: str, file: BinaryIO, progress: Progress) -> None:
+        self._url, self._file, self._progress, self.flush = url, file, progress, file.flush
+
+    def write(self, chunk: bytes) -> None:
+        self._progress.advance(len(chunk))
+        if self._progress.done > self._progress.total:
+            raise _failed(self._url, f"it has more than {self._progress.total:,} bytes")
+        self._file.write(chunk)
 
 
 def _address(url: str) -> str:
@@ -65,15 +91,3 @@ def _address(url: str) -> str:
 
 def _failed(url: str, cause: object) -> GosoError:
     return GosoError(f"Could not download {url}: {cause}. Run the command again, or give your own copy with --root.")
-
-
-class _ByteProgress(Progress):
-    """The part of tqdm's interface that pooch calls."""
-
-    def update(self, count: int) -> None:
-        self.advance(min(count, self.total - self.done) if self.total else count)
-
-    def reset(self, *_: Any) -> None:
-        pass
-
-    close = reset

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 import msgspec
 
-from goso_bench.data.archives import ZIP_ERRORS
+from goso_bench.data.archives import open_zip, read_file, read_member
 from goso_bench.errors import GosoError, some_of
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
@@ -36,13 +36,9 @@ class Folder(msgspec.Struct, frozen=True, tag=True):
         found = self._find(path)
         if found is None:
             raise self._missing([path])
-        size = found.stat().st_size if isinstance(found, Path) else found.getinfo(path).file_size
-        if size > MAX_IMAGE_BYTES:
-            raise GosoError(f"The image {path} has {size:,} bytes; an image may have {MAX_IMAGE_BYTES:,} at most.")
-        try:
-            return found.read_bytes() if isinstance(found, Path) else found.read(path)
-        except ZIP_ERRORS as error:
-            raise GosoError(f"The image {path} is damaged in its zip ({error}). Download the zip again.") from None
+        if isinstance(found, Path):
+            return read_file(found, MAX_IMAGE_BYTES)
+        return read_member(found, path, MAX_IMAGE_BYTES)
 
     def prepare(self, paths: Iterable[str]) -> None:
         """Fail now, and not after hours, if an image is not there."""
@@ -66,7 +62,7 @@ class Folder(msgspec.Struct, frozen=True, tag=True):
     def _missing(self, paths: Sequence[str]) -> GosoError:
         return GosoError(
             f"{len(paths):,} image(s) are missing under {self.root}: {some_of(paths, 3)}. "
-            "Give the folder that holds them with --root (--train-root for a custom training file)."
+            "Give the folder that these paths start from with --root (--train-root for a custom training file)."
         )
 
 
@@ -84,10 +80,12 @@ class Download(msgspec.Struct, frozen=True, tag=True):
 
         cache = self._cache()
         missing = cache.absent(paths)
+
+        def fetch(path: str) -> None:
+            fetch_image(self.base_url + path, Path(cache.root, path), MAX_IMAGE_BYTES)
+
         with Progress("Downloading images", len(missing)) as progress:
-            for _ in thread_map(
-                lambda path: fetch_image(self.base_url + path, Path(cache.root, path)), missing, _DOWNLOAD_THREADS
-            ):
+            for _ in thread_map(fetch, missing, _DOWNLOAD_THREADS):
                 progress.advance()
 
     @staticmethod
@@ -115,7 +113,4 @@ ImageSource = Folder | Download | Drawn
 @lru_cache(maxsize=4)
 def _open_zip(path: Path, modified: int, process: int) -> zipfile.ZipFile:
     """Keyed by process too, since forked workers would share one file position."""
-    try:
-        return zipfile.ZipFile(path)
-    except ZIP_ERRORS as error:
-        raise GosoError(f"{path} is damaged or incomplete ({error}). Download it again.") from None
+    return open_zip(path)

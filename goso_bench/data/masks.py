@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from operator import sub
 from typing import Any
 
 import msgspec
@@ -11,8 +12,10 @@ from pycocotools import mask as coco_mask
 
 from goso_bench.errors import GosoError
 
-# In image sides. pycocotools walks every pixel of an outline, and crashes on an absurd one.
-_POLYGON_REACH = 10
+# pycocotools counts pixels in 32 bits. It also walks every pixel of an outline, and crashes on an absurd one.
+_MAX_PIXELS = 1 << 28
+_MAX_OUTLINE_PIXELS = 5_000_000
+_POLYGON_REACH = 10  # in image sides
 
 
 class _RunLengths(msgspec.Struct):
@@ -25,6 +28,8 @@ _decode_segmentation = msgspec.json.Decoder(list[list[float]] | _RunLengths | No
 
 def encode_mask(segmentations: Sequence[msgspec.Raw], width: int, height: int, owner: str) -> str:
     """The union of the segmentations, so that twice-annotated objects do not depend on record order."""
+    if width * height > _MAX_PIXELS:
+        raise GosoError(f"The image of {owner} has more than {_MAX_PIXELS:,} pixels, too many for --crop mask.")
     parts: list[Any] = []
     for raw in segmentations:
         try:
@@ -40,10 +45,16 @@ def encode_mask(segmentations: Sequence[msgspec.Raw], width: int, height: int, o
         elif polygons := [polygon for polygon in segmentation or [] if len(polygon) >= 6]:
             if max(max(map(abs, polygon)) for polygon in polygons) > _POLYGON_REACH * max(width, height):
                 raise GosoError(f"The polygon of {owner} lies far outside its image. Export it again.")
+            if sum(map(_outline_pixels, polygons)) > _MAX_OUTLINE_PIXELS:
+                raise GosoError(f"The polygon of {owner} is longer than {_MAX_OUTLINE_PIXELS:,} pixels. Simplify it.")
             parts += coco_mask.frPyObjects(polygons, height, width)
     if not parts:
         raise GosoError(f"--crop mask needs a segmentation for {owner}, and the file has none. Use --crop box.")
     return str(coco_mask.merge(parts)["counts"].decode())
+
+
+def _outline_pixels(polygon: list[float]) -> float:
+    return float(sum(map(abs, map(sub, polygon, polygon[2:] + polygon[:2]))))
 
 
 def _uncompressed(counts: str) -> list[int]:
@@ -53,6 +64,8 @@ def _uncompressed(counts: str) -> list[int]:
     for character in counts:
         code = ord(character) - 48  # five bits, low ones first; 0x20 says that more follow
         value, shift = value | (code & 0x1F) << shift, shift + 5
+        if shift > 64:  # no image's run
+            return []
         if not code & 0x20:
             value -= (1 << shift) if code & 0x10 else 0
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))

@@ -66,6 +66,8 @@ def _decoded(image: Image.Image, name: str, size: Size | None, exif: ExifRule | 
             f"The image {name} is {image.width}×{image.height}, but its record says {size[0]}×{size[1]}, "
             "so its boxes would miss their objects. Use the image that was annotated, or correct the record."
         )
+    if image.mode == "F":  # Pillow would turn values from 0 to 1 into black.
+        raise GosoError(f"The image {name} has floating-point pixels, which fix no range. Save it with 8 or 16 bits.")
     image.load()
     if image.mode.startswith("I"):  # Pillow would clip 16-bit greys to white.
         image = image.convert("I").point(lambda value: value / 256)
@@ -98,5 +100,9 @@ def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
         yield Image.open(io.BytesIO(content), formats=_FORMATS)
     except UnidentifiedImageError:
         raise GosoError(f"The image {name} is none of {', '.join(_FORMATS)}. Replace the file.") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise GosoError(f"The image {name} is too large. {error} Scale it down.") from None
+    except GosoError:
+        raise
+    except (OSError, SyntaxError, ValueError) as error:
         raise GosoError(f"The image {name} cannot be decoded ({error}). Replace the file.") from None

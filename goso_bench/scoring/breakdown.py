@@ -46,9 +46,9 @@ class QueryMetrics:
         columns = {
             "query_id": to_arrow(self.query_ids),
             "category_id": to_arrow(self.classes.ids[class_rows]),
-            "category": to_strings(self.classes.names).take(to_arrow(class_rows)),
+            "category": to_strings(self.classes.names, class_rows),
             "known": to_arrow(self.classes.known[class_rows]),
-            "size": to_strings(SIZES).take(to_arrow(self.crops.sizes)),
+            "size": to_strings(SIZES, self.crops.sizes),
             "source_image_id": to_arrow(self.source_image_ids),
             "positives": to_arrow(self.positive_counts[:, 0]),
             "negatives": to_arrow(self.negative_counts),

@@ -1,12 +1,13 @@
 """Pairing each table of a split with the images that it embeds."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from goso_bench.arrays import to_arrow
 from goso_bench.data.image_sources import Download
+from goso_bench.errors import GosoError
 from goso_bench.splits import tables
 from goso_bench.splits.benchmarks import Reading, Side
 from goso_bench.splits.content import GroundTruth, Labelled, TrainingTruth
@@ -20,14 +21,17 @@ class Content(NamedTuple):
 
 
 def test_tables(side: Side, truth: GroundTruth, reading: Reading, embedded: bool) -> dict[tables.TableName, Content]:
-    gallery, queries = _gallery_and_crops(side, truth, reading, embedded)
+    masks = crop_masks(side.part, truth) if reading.with_masks else None
+    gallery, queries = _gallery_and_crops(side, truth, masks, reading, embedded)
     objects, file_rows = side.part.objects(truth.classes)
     boxes = tables.objects_column(objects, side.part.file.box_crowds[file_rows], truth)
     small = truth.rows_of("small")
+    small_table = tables.crops_table(
+        replace(truth, crops=truth.crops.subset(small), query_ids=truth.query_ids[small]),
+        masks and [masks[row] for row in small],
+    )
     return {
-        tables.SMALL_QUERIES: Content(
-            queries.table.take(to_arrow(small)), queries.images and queries.images.subset(small)
-        ),
+        tables.SMALL_QUERIES: Content(small_table, queries.images and queries.images.subset(small)),
         tables.LARGE_QUERIES: queries,
         tables.GALLERY: Content(gallery.table.append_column("objects", boxes), gallery.images),
         tables.CLASSES: Content(tables.classes_table(truth)),
@@ -37,14 +41,16 @@ def test_tables(side: Side, truth: GroundTruth, reading: Reading, embedded: bool
 def training_tables(
     side: Side, truth: TrainingTruth, reading: Reading, embedded: bool
 ) -> dict[tables.TableName, Content]:
-    gallery, crops = _gallery_and_crops(side, truth, reading, embedded)
+    masks = crop_masks(side.part, truth) if reading.with_masks else None
+    gallery, crops = _gallery_and_crops(side, truth, masks, reading, embedded)
     return {tables.TRAIN_QUERIES: crops, tables.TRAIN_GALLERY: gallery}
 
 
-def _gallery_and_crops(side: Side, truth: Labelled, reading: Reading, embedded: bool) -> tuple[Content, Content]:
+def _gallery_and_crops(
+    side: Side, truth: Labelled, masks: list[str] | None, reading: Reading, embedded: bool
+) -> tuple[Content, Content]:
     part = side.part
     paths, sizes = [part.file.paths[row] for row in part.image_rows.tolist()], part.file.sizes[part.image_rows]
-    masks = crop_masks(part, truth) if reading.with_masks else None
     gallery, crops = tables.gallery_table(truth, paths, sizes), tables.crops_table(truth, masks)
     if not embedded:
         return Content(gallery), Content(crops)
@@ -53,6 +59,9 @@ def _gallery_and_crops(side: Side, truth: Labelled, reading: Reading, embedded: 
 
         fetch_archive(side.image_archive)
     photographs = Photographs(truth.image_ids, paths, sizes, side.source, reading.exif)
-    photographs.prepare()
+    try:
+        photographs.prepare()
+    except GosoError as error:
+        raise GosoError(f"{error} To build from the labels alone, use --images none.") from None
     cut = CutCrops(np.arange(len(crops)), photographs, truth.crops.images, truth.crops.boxes, masks)
     return Content(gallery, photographs), Content(crops, cut)

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from goso_bench.data import toy
-from goso_bench.data.annotations import Annotations, ImageRecord, parse_annotations
+from goso_bench.data.annotations import Annotations, ImageRecord, check_box_format, parse_annotations
 from goso_bench.data.archives import AnnotationFile, Archive, find_annotation_file
 from goso_bench.data.image_sources import Download, Drawn, Folder, ImageSource
 from goso_bench.data.pixels import ExifRule, measure
 from goso_bench.errors import GosoError, some_of
 from goso_bench.parallel import thread_map
+from goso_bench.progress import Progress
 from goso_bench.splits import classes as class_rules
 from goso_bench.splits import rules
 from goso_bench.splits.content import Classes
@@ -56,9 +57,12 @@ class Reading:
                 source.prepare(paths)
             except GosoError as error:
                 raise GosoError(f"{file} lacks width and height, so they must come from the images. {error}") from None
-            annotations.sizes[unsized] = list(
-                thread_map(lambda path: measure(source.read(path), path, self.exif), paths)
-            )
+            sizes = thread_map(lambda path: measure(source.read(path), path, self.exif), paths)
+            with Progress("Measuring images", len(paths)) as progress:
+                for row, size in zip(unsized, sizes, strict=True):
+                    annotations.sizes[row] = size
+                    progress.advance()
+        check_box_format(annotations)
         return annotations
 
 

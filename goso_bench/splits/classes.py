@@ -1,5 +1,7 @@
 """Which classes a benchmark has, and which of them are unknown."""
 
+import logging
+import unicodedata
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
@@ -10,6 +12,8 @@ from goso_bench.errors import GosoError, some_of
 from goso_bench.splits.content import Classes
 from goso_bench.splits.definitions import Definition
 from goso_bench.splits.rules import in_digest_order
+
+logger = logging.getLogger(__name__)
 
 
 def from_definition(defined: Definition, seed: int | None = None) -> Classes:
@@ -59,6 +63,9 @@ def match_by_name(train: Annotations, test: Annotations) -> dict[int, int]:
     matched = {c.id: test_ids[_plain(c.name)] for c in train.categories if _plain(c.name) in test_ids}
     if not matched:
         raise GosoError(f"{train.name} shares no class name with {test.name}, and classes are matched by name.")
+    if unmatched := (annotated - set(matched.values())):
+        lacking = some_of(repr(category.name) for category in test.categories if category.id in unmatched)
+        logger.warning("Warning: the training file has no class named %s, so it gives no label for that.", lacking)
     return matched
 
 
@@ -86,4 +93,5 @@ def _classes(names: Mapping[int, str], unknown_ids: Sequence[int]) -> Classes:
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold()
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name.strip().casefold())

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from goso_bench.splits.images import Images, Photographs
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 # A row group is the least that can be read, so one of a few megabytes keeps random access cheap.
 _PHOTOGRAPHS_PER_GROUP, _CROPS_PER_GROUP = 16, 64
+_BYTES_THAT_END_A_GROUP = 1 << 25
 
 
 def write_table(path: Path, table: pa.Table, images: Images | None) -> str:
@@ -45,11 +45,21 @@ def _write_with_images(path: Path, table: pa.Table, images: Images) -> None:
         pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer,
         Progress(f"Writing {path.parent.name}/{path.name}", len(table)) as progress,
     ):
-        for start in range(0, len(table), group_size):
-            files = to_binary(list(islice(contents, group_size)))
+        for files in map(to_binary, _groups(contents, group_size)):
             column = pa.StructArray.from_arrays([files, pa.nulls(len(files), pa.string())], fields=list(_IMAGE))
-            writer.write_table(table.slice(start, group_size).append_column("image", column))
-            progress.advance(len(column))
+            writer.write_table(table.slice(progress.done, len(files)).append_column("image", column))
+            progress.advance(len(files))
+
+
+def _groups(contents: Iterator[bytes], size: int) -> Iterator[list[bytes]]:
+    group: list[bytes] = []
+    for content in contents:
+        group.append(content)
+        if len(group) == size or sum(map(len, group)) >= _BYTES_THAT_END_A_GROUP:
+            yield group
+            group = []
+    if group:
+        yield group
 
 
 def _feature(arrow_type: pa.DataType) -> Any:

@@ -21,6 +21,7 @@ from goso_bench.data.image_sources import ImageSource
 from goso_bench.errors import GosoError
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
+from goso_bench.splits.tables import reading_table
 
 
 class Images(Sequence[Image.Image]):
@@ -182,7 +183,8 @@ class ImageColumn:
 
     def __init__(self, path: Path) -> None:
         self.path, self._version = path.resolve(), _version(path)
-        metadata = pq.read_metadata(path)
+        with reading_table(path):
+            metadata = pq.read_metadata(self.path)
         self._starts = np.cumsum([0] + [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)])
 
     def read(self, row: int) -> bytes:
@@ -206,5 +208,5 @@ def _open(path: Path, version: tuple[int, int], process: int) -> tuple[pq.Parque
 @lru_cache(maxsize=8)
 def _read_row_group(path: Path, version: tuple[int, int], process: int, group: int) -> pa.Array:
     file, lock = _open(path, version, process)
-    with lock:
+    with lock, reading_table(path):
         return file.read_row_group(group, ["image.bytes"], use_threads=False)["image"].combine_chunks().field("bytes")

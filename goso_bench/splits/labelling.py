@@ -7,7 +7,7 @@ import numpy as np
 
 from goso_bench.arrays import Bools, IdIndex, Ints
 from goso_bench.data.annotations import Annotations
-from goso_bench.errors import GosoError
+from goso_bench.errors import GosoError, some_of
 from goso_bench.splits import rules
 from goso_bench.splits.content import Classes, Crops, GroundTruth, Labelled, TrainingTruth
 
@@ -53,8 +53,10 @@ def ground_truth(part: Part, classes: Classes, seed: int) -> GroundTruth:
     eligible = (labelled.positive_counts >= rules.MIN_POSITIVE_IMAGES) & (labelled.negative_counts > 0)
     fields = np.column_stack([labelled.image_ids[candidates.images], classes.ids[candidates.classes], candidates.boxes])
     chosen: list[tuple[int, int, bool]] = []
+    by_class = np.argsort(candidates.classes)
+    starts = np.searchsorted(candidates.classes[by_class], np.arange(len(classes) + 1))
     for class_row in np.flatnonzero(eligible):
-        rows = np.flatnonzero(candidates.classes == class_row)
+        rows = by_class[starts[class_row] : starts[class_row + 1]]
         keys = [rules.digest(seed, *values) for values in fields[rows].tolist()]
         lowest = sorted(zip(keys, rows.tolist(), strict=True))[: rules.QUERIES_PER_CLASS["large"]]
         chosen += [
@@ -62,17 +64,29 @@ def ground_truth(part: Part, classes: Classes, seed: int) -> GroundTruth:
             for rank, (key, row) in enumerate(lowest)
         ]
     if not chosen:
-        raise GosoError(
-            f"No class of {part.file.name} can have queries: that takes two images with the class, one without it, "
-            f"and a box of at least {rules.MIN_CROP_SIDE}×{rules.MIN_CROP_SIDE} pixels. Of {len(classes)} classes, "
-            f"{np.count_nonzero(labelled.positive_counts < rules.MIN_POSITIVE_IMAGES)} lack the two images and "
-            f"{np.count_nonzero(labelled.negative_counts == 0)} have no image without them. Add such images."
-        )
+        raise _no_queries(part.file, labelled)
     query_ids, query_rows, in_small_set = map(np.array, zip(*sorted(chosen), strict=True))
     if len(repeated := query_ids[1:][np.diff(query_ids) == 0]):
         raise GosoError(f"Two queries collide on the id {repeated[0]}. Build with another --seed.")
     crops = candidates.subset(query_rows)
     return GroundTruth(classes, labelled.image_ids, labelled.labels, crops, query_ids, in_small_set)
+
+
+def _no_queries(file: Annotations, labelled: Labelled) -> GosoError:
+    side, without = rules.MIN_CROP_SIDE, "without it" if file.negatives is None else "with it in neg_category_ids"
+    lacks = {
+        "is in fewer than two images": labelled.positive_counts < rules.MIN_POSITIVE_IMAGES,
+        f"has no image {without}": labelled.negative_counts == 0,
+        f"has no box of {side}×{side} pixels or more": np.ones(len(labelled.classes), bool),
+    }
+    reasons = (
+        f"{name!r} {next(reason for reason, lacking in lacks.items() if lacking[row])}"
+        for row, name in enumerate(labelled.classes.names)
+    )
+    return GosoError(
+        f"No class of {file.name} can have queries: {some_of(reasons)}. A class needs two images with it, one "
+        f"{without}, and a box that is no crowd. Add such images."
+    )
 
 
 def training_truth(part: Part, classes: Classes) -> TrainingTruth:

@@ -20,6 +20,7 @@ from goso_bench.splits.rules import UNJUDGED, QuerySet
 
 if TYPE_CHECKING:
     from goso_bench.splits.images import Images, Photographs
+    from goso_bench.splits.pixel_access import PixelAccess
     from goso_bench.splits.training import TrainingData
 
 
@@ -52,17 +53,13 @@ class Split:
 
     def queries(self, query_set: QuerySet = "large") -> "Images":
         """The crops, in the order of `query_ids`."""
-        from goso_bench.splits.pixel_access import open_crops
-
         rows, truth = self._rows_of(query_set), self.truth
-        crops = open_crops(self, tables.LARGE_QUERIES, truth.query_ids, truth.crops, self.gallery)
+        crops = self._pixels(self._test_root).crops(tables.LARGE_QUERIES, truth.query_ids, truth.crops, self.gallery)
         return crops.subset(rows)
 
     def gallery(self) -> "Photographs":
         """The photographs, in the order of `gallery_ids`."""
-        from goso_bench.splits.pixel_access import open_photographs
-
-        return open_photographs(self, tables.GALLERY, self.gallery_ids, self._test_root)
+        return self._pixels(self._test_root).photographs(tables.GALLERY, self.gallery_ids)
 
     def training(self, drop_unknown: bool = False) -> "TrainingData":
         """Known classes' crops and labelled images. `drop_unknown` leaves out images that show an unknown class."""
@@ -73,7 +70,7 @@ class Split:
         with self._reading():
             truth = tables.read_training_truth(self.folder)
             self._check(truth, self.manifest.training_fingerprint)
-        return open_training(self, truth, self._train_root, drop_unknown)
+        return open_training(self._pixels(self._train_root), truth, drop_unknown)
 
     def source_image_ids(self, query_set: QuerySet = "large") -> Ints:
         """Each query's own photograph, which a method that looks across the gallery must leave out."""
@@ -111,6 +108,11 @@ class Split:
     @cached_property
     def _gallery_index(self) -> IdIndex:
         return IdIndex(self.gallery_ids)
+
+    def _pixels(self, root: StrPath | None) -> "PixelAccess":
+        from goso_bench.splits.pixel_access import PixelAccess
+
+        return PixelAccess(self.folder, self.manifest, root)
 
     def _rows_of(self, query_set: QuerySet) -> Ints:
         check_choice("The query set", query_set, get_args(QuerySet))

@@ -1,6 +1,7 @@
 """A split's content as Arrow tables, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +47,13 @@ def classes_table(truth: GroundTruth) -> pa.Table:
 
 
 def crops_table(truth: Labelled, masks: Sequence[str] | None) -> pa.Table:
-    crops, class_rows = truth.crops, to_arrow(truth.crops.classes)
+    crops = truth.crops
     columns = {
         **({"query_id": to_arrow(truth.query_ids)} if isinstance(truth, GroundTruth) else {}),
         "category_id": to_arrow(truth.classes.ids[crops.classes]),
-        "category": to_strings(truth.classes.names).take(class_rows),
+        "category": to_strings(truth.classes.names, crops.classes),
         "known": to_arrow(truth.classes.known[crops.classes]),
-        "size": to_strings(rules.SIZES).take(to_arrow(crops.sizes)),
+        "size": to_strings(rules.SIZES, crops.sizes),
         "source_image_id": to_arrow(truth.image_ids[crops.images]),
         "box": to_lists(crops.boxes.ravel(), np.full(len(crops), 4)),
     }
@@ -81,7 +82,7 @@ def gallery_table(truth: Labelled, paths: Sequence[str], sizes: Ints) -> pa.Tabl
     if isinstance(truth, TrainingTruth):
         columns["contains_unknown"] = to_arrow(truth.contains_unknown)
     else:
-        names = to_strings(["crowd", *rules.SIZES]).take(to_arrow(by_image[positive] - rules.CROWD_ONLY))
+        names = to_strings(["crowd", *rules.SIZES], by_image[positive] - rules.CROWD_ONLY)
         columns["positive_sizes"] = pa.ListArray.from_arrays(columns["positive_category_ids"].offsets, names)
     return pa.table(columns)
 
@@ -105,9 +106,14 @@ def objects_column(objects: Crops, crowds: Bools, truth: Labelled) -> pa.Array:
 def read_columns(folder: Path, table: TableName, columns: Sequence[str]) -> pa.Table:
     """Those of `columns` that the table has."""
     path = folder / file_name(table)
+    with reading_table(path), pq.ParquetFile(path.absolute()) as file:  # Arrow takes `a:b/c` for an address.
+        return file.read(columns, use_threads=False)
+
+
+@contextmanager
+def reading_table(path: Path) -> Iterator[None]:
     try:
-        with pq.ParquetFile(path) as file:
-            return file.read(columns, use_threads=False)
+        yield
     except (OSError, pa.ArrowException) as error:
         raise GosoError(f"{path} is missing or damaged ({error}). Build the split again.") from None
 

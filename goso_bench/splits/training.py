@@ -6,12 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goso_bench.arrays import Ints
-from goso_bench.files import StrPath
 from goso_bench.splits import rules, tables
 from goso_bench.splits.content import TrainingTruth
 from goso_bench.splits.images import Images, Photographs
-from goso_bench.splits.pixel_access import open_crops, open_photographs
-from goso_bench.splits.split import Split
+from goso_bench.splits.pixel_access import PixelAccess
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,9 @@ class TrainingData:
     crop_boxes: Ints  # x0, y0, x1, y1
 
 
-def open_training(split: Split, truth: TrainingTruth, root: StrPath | None, drop_unknown: bool) -> TrainingData:
-    images = open_photographs(split, tables.TRAIN_GALLERY, truth.image_ids, root)
-    crops = open_crops(split, tables.TRAIN_QUERIES, np.arange(len(truth.crops)), truth.crops, lambda: images)
+def open_training(pixels: PixelAccess, truth: TrainingTruth, drop_unknown: bool) -> TrainingData:
+    images = pixels.photographs(tables.TRAIN_GALLERY, truth.image_ids)
+    crops = pixels.crops(tables.TRAIN_QUERIES, np.arange(len(truth.crops)), truth.crops, lambda: images)
     kept_images = ~(truth.contains_unknown & drop_unknown)
     kept_crops = kept_images[truth.crops.images]
     kept = truth.crops.subset(kept_crops)

@@ -2,6 +2,8 @@
 
 import codecs
 import json
+import unicodedata
+import zipfile
 from collections import Counter
 
 import pytest
@@ -20,9 +22,11 @@ from tests.generated import (
     build_custom,
     encoded,
     pixels,
+    rows,
     write_files,
     write_json,
     write_photographs,
+    zipped,
 )
 
 
@@ -62,7 +66,9 @@ def test_exports_that_make_a_split(real_data, tmp_path, name):
     assert "\\" not in "".join(split.gallery().file_names)
 
 
-@pytest.mark.parametrize(("name", "why"), [("cvat", "1 have no image without them"), ("mediapipe", "width and height")])
+@pytest.mark.parametrize(
+    ("name", "why"), [("cvat", "'Objet_d_interet' has no image without it"), ("mediapipe", "width and height")]
+)
 def test_exports_that_make_none_say_why(real_data, tmp_path, cli, name, why):
     path = real_data / f"exports/{name}.json"
     assert_refused(cli("build-splits", "custom", "--test", path, "--out", tmp_path, "--images", "none"), why)
@@ -165,3 +171,81 @@ def test_an_oversized_file_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MAX_ANNOTATION_BYTES", 100)
     with pytest.raises(GosoError, match="100 at most"):
         build_custom(tmp_path, annotation_file())
+
+
+def test_an_empty_box_gives_no_query_and_one_partly_outside_is_clipped(tmp_path):
+    file = {
+        "images": [{"id": id_, "file_name": f"{id_}.jpg", "width": 50, "height": 40} for id_ in range(3)],
+        "annotations": [
+            {"image_id": 0, "category_id": 0, "bbox": [5, 5, 30, 0]},
+            {"image_id": 1, "category_id": 0, "bbox": [-3.5, 20.5, 20, 99]},
+        ],
+        "categories": [{"id": 0, "name": "thing"}],
+    }
+    split = build_custom(tmp_path, file)
+    assert [(row["source_image_id"], row["box"]) for row in rows(split, "queries/large")] == [(1, [0, 20, 17, 40])]
+    assert [row["positive_category_ids"] for row in rows(split, "gallery/test")] == [[0], [0], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "convert", "message"),
+    [
+        ("roboflow", lambda x, y, w, h: [x, y, x + w, y + h], "look like corners"),
+        ("label-studio", lambda x, y, w, h: [x, y, x + w, y + h], "look like corners"),
+        ("roboflow", lambda *box: [value / 640 for value in box], "look like fractions"),
+    ],
+)
+def test_boxes_in_another_format_are_refused(real_data, tmp_path, name, convert, message):
+    file = json.loads((real_data / f"exports/{name}.json").read_bytes())
+    with pytest.raises(GosoError, match=message):
+        build_custom(tmp_path, with_boxes(file, lambda record: record | {"bbox": convert(*record["bbox"])}))
+
+
+def test_large_boxes_that_would_also_do_as_corners_are_taken_as_given(tmp_path):
+    file = with_boxes(annotation_file(boxes=40), lambda record: record | {"bbox": [10, 10, 100, 100]})
+    assert rows(build_custom(tmp_path, file), "queries/large")[0]["box"] == [10, 10, 110, 110]
+    with pytest.raises(GosoError, match="look like corners"):
+        build_custom(tmp_path, with_boxes(file, lambda record: record | {"bbox": [60, 60, 100, 100]}))
+
+
+def test_empty_negative_lists_are_named_as_the_reason_for_no_queries(tmp_path):
+    with pytest.raises(GosoError, match="'eel' has no image with it in neg_category_ids"):
+        build_custom(tmp_path, with_images(annotation_file(), lambda image: image | {"neg_category_ids": []}))
+
+
+def test_class_names_match_however_their_accents_are_stored(tmp_path, caplog):
+    def file(form, **options):
+        return annotation_file(names={1: unicodedata.normalize(form, "café"), 2: "thé", 3: "dog"}, **options)
+
+    built = [
+        build_custom(tmp_path, file(test), file(train, first_id=5000), unknown=["café"]).manifest
+        for test, train in (("NFC", "NFC"), ("NFD", "NFC"), ("NFC", "NFD"))
+    ]
+    assert built[0] == built[1] == built[2] and not caplog.records
+
+
+def test_a_class_that_the_training_file_spells_otherwise_is_named(tmp_path, caplog):
+    train = annotation_file(first_id=5000, names={1: "traffic_light", 2: "dog"})
+    build_custom(tmp_path, annotation_file(names={1: "traffic light", 2: "dog"}), train)
+    assert "no class named 'traffic light', so" in caplog.text
+
+
+def test_an_export_without_its_photographs_is_told_both_ways_on(tmp_path, cli):
+    path = write_json(tmp_path / "test.json", annotation_file())
+    assert_refused(cli("build-splits", "custom", "--test", path, "--out", tmp_path), "0.jpg", "--root", "--images none")
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("file_size", 1 << 40, "at most"),
+        ("file_size", 5, "damaged"),
+        ("compress_type", 9, "Unpack it"),
+        ("flag_bits", 1, "encrypted"),
+    ],
+)
+def test_zip_members_that_cannot_be_read(tmp_path, field, value, message):
+    write_files(tmp_path, {"a.zip": zipped({"member": b"x" * 99})})
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive, pytest.raises(GosoError, match=f"member in .*{message}"):
+        setattr(archive.getinfo("member"), field, value)
+        archives.read_member(archive, "member", 1000)

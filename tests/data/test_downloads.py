@@ -1,5 +1,6 @@
 """Downloads, from a mirror on loopback that serves a tiny COCO and a tiny LVIS."""
 
+import errno
 import hashlib
 import json
 import os
@@ -170,13 +171,31 @@ def test_a_killed_download_is_not_used_and_does_not_fill_the_cache(mirror):
     code = """
 import os, signal, sys
 from goso_bench.data import downloads
-downloads._ByteProgress.update = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+downloads.Progress.advance = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 downloads.fetch_archive(downloads.Archive(sys.argv[1], 0, "0" * 64))
 """
     assert run_python(code, os.environ["GOSO_BENCH_MIRROR"] + ANNOTATIONS).returncode == -signal.SIGKILL
     assert len(cached() - {"annotations_trainval2017.zip"}) == 1
     assert goso_bench.build_split(images="none").official
     assert cached() == {"annotations_trainval2017.zip"}
+
+
+def test_a_download_longer_than_the_archive_is_stopped(mirror):
+    with pytest.raises(GosoError, match="more than 99 bytes"):
+        downloads.fetch_archive(downloads.Archive(os.environ["GOSO_BENCH_MIRROR"] + VAL, 99, "0" * 64))
+    assert not cached()
+
+
+def test_a_full_cache_is_named_as_the_cause(mirror, cli, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(downloads._Counted, "write", full)
+        outcome = cli("build-splits", "--images", "none")
+    assert_refused(outcome, downloads.download_folder() / "annotations_trainval2017.zip", "No space")
+    assert not cached()
+    assert cli("build-splits", "--images", "none").exit_code == 0
 
 
 def test_official_means_matching_archives_and_default_settings(mirror, tmp_path):

@@ -95,6 +95,20 @@ def test_an_image_of_another_size_than_its_record_is_named(tmp_path):
         split_of(tmp_path, encoded(Image.new("RGB", (40, 30))), (80, 60))
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"P5 20000 20000 255 ", "too large"),
+        (b"P5 2 2 0 ", "cannot be decoded"),
+        (encoded(Image.new("F", (2, 2), 0.5), "TIFF"), "floating-point"),
+    ],
+    ids=["400 million pixels", "a bad header", "floats"],
+)
+def test_an_image_that_cannot_be_used_is_named(content, message):
+    with pytest.raises(GosoError, match=f"^The image odd .*{message}"):
+        decode(content, "odd")
+
+
 @pytest.mark.parametrize("images", ["test", "none"])
 def test_mask_crops_agree_with_pycocotools(real_data, tmp_path, images):
     path, root = real_data / "coco-excerpts/instances_val2017.json", real_data / "coco-sample/val2017"
@@ -141,11 +155,18 @@ def test_run_lengths_compressed_or_not(seed):
         {"size": [30, 40], "counts": [-5, 1205]},
         {"size": [30, 40], "counts": "55"},
         {"size": [30, 40], "counts": ""},
+        {"size": [30, 40], "counts": "o" * 99},
+        [[0, 0, 400, 400] * 4000],
     ],
 )
 def test_an_unusable_mask_names_its_object(segmentation):
     with pytest.raises(GosoError, match="the cat"):
         encode_mask(raw(segmentation), 40, 30, "the cat")
+
+
+def test_a_mask_of_more_pixels_than_pycocotools_counts():
+    with pytest.raises(GosoError, match="too many for --crop mask"):
+        encode_mask(raw([[1, 1, 5, 5, 1, 5]]), 70_000, 70_000, "the cat")
 
 
 def test_mask_crops_of_a_file_without_masks(tmp_path):

@@ -11,6 +11,7 @@ from PIL import Image
 
 import goso_bench
 from goso_bench import GosoError, Split
+from goso_bench.splits import export
 from tests import reference
 from tests.generated import (
     annotation_file,
@@ -55,6 +56,13 @@ def test_pixels_are_the_photographs_and_their_crops(root, images):
         assert all(
             row["image"]["bytes"] == (root / row["file_name"]).read_bytes() for row in rows(split, "gallery/test")
         )
+
+
+def test_large_photographs_get_smaller_row_groups(root, monkeypatch):
+    monkeypatch.setattr(export, "_BYTES_THAT_END_A_GROUP", 9000)
+    split = build_custom(root, TEST, images="test")
+    assert pq.read_metadata(split.folder / "gallery/test.parquet").num_row_groups > 5
+    assert pixels(split.gallery()) == pixels(Image.open(root / f"{id_}.jpg") for id_ in split.gallery_ids)
 
 
 def test_images_index_slice_batch_and_reach_worker_processes(toy):

@@ -8,7 +8,16 @@ import pytest
 import goso_bench
 from goso_bench import GosoError, Split
 from goso_bench.splits import build
-from tests.generated import annotation_file, assert_refused, build_custom, files_in, run_python, write_photographs
+from tests.generated import (
+    annotation_file,
+    assert_refused,
+    build_custom,
+    files_in,
+    run_python,
+    scores_for,
+    write_photographs,
+)
+from tests.stopping import with_no_room
 
 BUILD = "from goso_bench.cli import main; main()"
 KILL_AT = """
@@ -68,9 +77,7 @@ def test_ctrl_c_leaves_the_earlier_split(cli, earlier, rebuild, monkeypatch):
 
 def test_no_room_to_write_leaves_the_earlier_split(earlier, rebuild):
     before = files_in(earlier.folder)
-    outcome = run_python(f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); {BUILD}", *rebuild)
-    assert outcome.returncode == 1
-    assert outcome.stderr.startswith(f"Error: {earlier.folder}") and "too large" in outcome.stderr
+    assert with_no_room(*rebuild).startswith(f"Error: {earlier.folder}")
     assert (files_in(earlier.folder), leftovers(earlier)) == (before, [])
 
 
@@ -82,6 +89,19 @@ def test_a_killed_build_loses_nothing(cli, earlier, rebuild, step):
     assert cli(*rebuild).exit_code == 0
     assert Split(earlier.folder).manifest.seed == 1
     assert ((earlier.folder / "notes.txt").read_text(), leftovers(earlier)) == ("mine", [])
+
+
+@pytest.mark.parametrize("way", ["Split", "--split", "under ./splits"])
+def test_a_split_opens_after_a_kill_between_the_renames(tmp_path, cli, earlier, monkeypatch, way):
+    monkeypatch.chdir(tmp_path)
+    goso_bench.write_predictions("run.parquet", earlier.folder, scores_for(earlier))
+    before = files_in(earlier.folder)
+    earlier.folder.rename(earlier.folder.with_name(".custom.earlier"))  # as the test above finds it
+    if way == "Split":
+        assert Split(earlier.folder).fingerprint == earlier.fingerprint
+    else:
+        assert cli("score", "run.parquet", *(["--split", earlier.folder] if way == "--split" else [])).exit_code == 0
+    assert (files_in(earlier.folder), leftovers(earlier)) == (before, [])
 
 
 def test_users_files_survive_and_our_stale_tables_do_not(tmp_path):
