@@ -50,7 +50,9 @@ def id_values(column: pa.Array, name: str) -> Ints:
                 raise pa.ArrowInvalid(f"{column.type} has rounded them")
         return to_numpy(column.cast(pa.int64()))
     except pa.ArrowException as error:
-        raise GosoError(f"The {name} column must hold whole numbers: {error}. Write it as int64.") from None
+        raise GosoError(
+            f"The {name} column must hold whole numbers: {error}. Write it as int64, with no row of totals or notes."
+        ) from None
 
 
 def number_type(arrow_type: pa.DataType) -> type[np.floating[Any]]:

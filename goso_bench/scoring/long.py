@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from goso_bench.arrays import Floats, Ints, run_starts
+from goso_bench.arrays import Bools, Floats, Ints, in_blocks, run_starts
 from goso_bench.errors import GosoError
 from goso_bench.parallel import thread_map
+from goso_bench.scoring.bands import Cells, in_bands
 from goso_bench.scoring.columns import id_values, number_values
-from goso_bench.scoring.ranking import nan_error
+from goso_bench.scoring.grid import Grid
 from goso_bench.scoring.result import Missing
 from goso_bench.scoring.scorer import Scorer
 
@@ -48,11 +49,36 @@ class LongReader:
         return True
 
     def feed_in_bands(self, scorer: Scorer) -> None:
-        """Any order: one pass for each band of queries whose scores fit BAND_BYTES."""
+        """Any order: the scores of one band of queries at a time fit BAND_BYTES."""
+        split, width = scorer.split, len(scorer.split.gallery_ids)
         wanted = np.flatnonzero(scorer.answers.wanted)
-        band_rows = max(1, BAND_BYTES // (len(scorer.split.gallery_ids) * self._dtype.itemsize))
-        for start in range(0, len(wanted), band_rows):
-            self._feed_band(scorer, wanted[start : start + band_rows])
+        first_cells = np.full(len(split.truth.query_ids), -width)
+        first_cells[wanted] = np.arange(len(wanted)) * width
+        given = np.zeros(len(first_cells), bool)
+
+        def locate(pairs: _Pairs) -> tuple[Ints, Floats]:
+            rows = split.query_rows(pairs.query_ids)
+            given[rows] = True
+            cells = first_cells.take(rows) + split.gallery_columns(pairs.image_ids)
+            return (cells, pairs.scores) if cells.min() >= 0 else (cells[cells >= 0], pairs.scores[cells >= 0])
+
+        band_rows = max(1, BAND_BYTES // (width * self._dtype.itemsize))
+        bands = in_blocks(wanted, band_rows)
+        parts = in_bands(
+            lambda: thread_map(locate, self._bounded_pairs(len(given) * width)), len(bands), band_rows * width
+        )
+        for queries, cells in zip(bands, parts, strict=True):
+            self._feed_band(scorer, queries, cells, given)
+
+    def _bounded_pairs(self, pair_count: int) -> Iterator[_Pairs]:
+        """Up to twice the split's pairs, so that a table that is given twice gets to have a repeat named."""
+        rows = 0
+        for pairs in self._pairs():
+            if (rows := rows + len(pairs.scores)) > 2 * pair_count:
+                raise GosoError(
+                    f"The predictions have far more rows than the split's {pair_count:,} pairs. Keep one each."
+                )
+            yield pairs
 
     def _pairs(self) -> Iterator[_Pairs]:
         for batch in self._batches(BATCH_ROWS):
@@ -104,26 +130,17 @@ class LongReader:
         for start in range(0, len(queries), scorer.block_rows):
             block = slice(start, min(start + scorer.block_rows, len(queries)))
             rows = slice(bounds[block.start], bounds[block.stop])
-            grid = _Grid(scorer, queries[block], self._dtype)
+            grid = Grid(scorer, queries[block], self._dtype)
             cells = np.repeat(np.arange(len(grid.queries)) * width, lengths[block]) + columns[rows]
             if grid.put(cells, scores[rows]) != grid.filled() or (self._missing == "error" and grid.first_absent()):
                 raise _Scattered  # The pass in bands sees the whole table, and can say what is wrong.
             scorer.add_block(grid.queries, grid.scores, nan_is_absent=True)
 
-    def _feed_band(self, scorer: Scorer, queries: Ints) -> None:
-        split, width = scorer.split, len(scorer.split.gallery_ids)
-        first_cells = np.full(len(split.truth.query_ids), -width)
-        first_cells[queries] = np.arange(len(queries)) * width
-        grid, given = _Grid(scorer, queries, self._dtype), np.zeros(len(first_cells), bool)
-
-        def locate(pairs: _Pairs) -> tuple[Ints, Floats]:
-            rows = split.query_rows(pairs.query_ids)
-            given[rows] = True
-            cells = first_cells.take(rows) + split.gallery_columns(pairs.image_ids)
-            return (cells, pairs.scores) if cells.min() >= 0 else (cells[cells >= 0], pairs.scores[cells >= 0])
-
-        if sum(thread_map(lambda pairs: grid.put(*locate(pairs)), self._pairs())) != grid.filled():
-            cell = _first_repeat((locate(pairs)[0] for pairs in self._pairs()), grid.scores.size)
+    def _feed_band(self, scorer: Scorer, queries: Ints, cells: Cells, given: Bools) -> None:
+        """`given` marks the queries that have a row, once `cells` has been read."""
+        grid = Grid(scorer, queries, self._dtype)
+        if sum(thread_map(lambda batch: grid.put(*batch), cells())) != grid.filled():
+            cell = _first_repeat((batch[0] for batch in cells()), grid.scores.size)
             raise GosoError(f"The pair of {grid.pair_name(cell)} has more than one row. Keep one.")
 
         def feed(start: int) -> None:
@@ -137,41 +154,6 @@ class LongReader:
 
         for _ in thread_map(feed, range(0, len(queries), scorer.block_rows)):
             pass
-
-
-class _Grid:
-    """Queries × gallery, NaN where no row has come. A row's own NaN, allowed for an unjudged pair, becomes 0."""
-
-    def __init__(self, scorer: Scorer, queries: Ints, dtype: np.dtype[Any], scores: Floats | None = None) -> None:
-        self._scorer, self.queries = scorer, queries
-        self.scores = (
-            np.full((len(queries), len(scorer.split.gallery_ids)), np.nan, dtype) if scores is None else scores
-        )
-
-    def part(self, rows: Ints) -> "_Grid":
-        return _Grid(self._scorer, self.queries[rows], self.scores.dtype, self.scores[rows])
-
-    def put(self, cells: Ints, scores: Floats) -> int:
-        if (is_nan := np.isnan(scores)).any():
-            rows, columns = np.divmod(cells[is_nan], self.scores.shape[1])
-            counted = self._scorer.answers.wanted[self.queries[rows]]
-            if (counted := counted & self._scorer.ranker.is_judged(self.queries[rows], columns)).any():
-                raise nan_error(self.pair_name(cells[is_nan][counted][0]))
-            scores = np.where(is_nan, 0, scores)
-        self.scores.reshape(-1)[cells] = scores
-        return len(cells)
-
-    def filled(self) -> int:
-        return self.scores.size - int(np.count_nonzero(np.isnan(self.scores)))
-
-    def first_absent(self) -> str | None:
-        wanted = self._scorer.answers.wanted[self.queries]
-        grid = self if wanted.all() else self.part(np.flatnonzero(wanted))
-        return self._scorer.ranker.first_nan(grid.queries, grid.scores)
-
-    def pair_name(self, cell: int) -> str:
-        row, column = divmod(cell, self.scores.shape[1])
-        return self._scorer.ranker.pair_name(self.queries[row], column)
 
 
 def _first_repeat(batches_of_cells: Iterator[Ints], cell_count: int) -> int:

@@ -9,14 +9,15 @@ from goso_bench.files import StrPath, replacing
 from goso_bench.progress import Progress
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.splits import rules
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 
 def write_qrels(
-    path: StrPath, split: Split, queries: rules.QuerySet = "large", negatives: Negatives = "judged"
+    path: StrPath, split: Split | StrPath, queries: rules.QuerySet = "large", negatives: Negatives = "judged"
 ) -> None:
     """A line for each judged pair. Run `trec_eval -J`, which also leaves out the pairs that are not listed."""
     check_choice("negatives", negatives, get_args(Negatives))
+    split = as_split(split)
     truth, rows = split.truth, split.query_rows(split.query_ids(queries))
     image_ids = truth.image_ids.tolist()
     with replacing(path) as partial, partial.open("wb") as file, Progress("Writing qrels", len(rows)) as progress:

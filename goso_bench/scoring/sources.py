@@ -16,6 +16,7 @@ from goso_bench.scoring.columns import find_columns
 
 Shapes = Sequence[Sequence[str]]
 _TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".trec", ".run"}
+MAX_LIST_LENGTH = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _in_file(path: Path, shapes: Shapes) -> Source:
 
         return open_text(path, shapes)
     with reading(path):
-        metadata = pq.read_metadata(path)
+        metadata = pq.read_metadata(path.absolute())  # Arrow would take `run:1/a.parquet` for an address.
         schema = metadata.schema.to_arrow_schema()
     headers = find_columns(schema.names, shapes, path)
     types = {name: schema.field(header).type for name, header in headers.items()}
@@ -99,10 +100,22 @@ def _in_file(path: Path, shapes: Shapes) -> Source:
 
 def _read_parquet(path: Path, headers: Mapping[str, str], names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
     # Without these options Arrow holds a whole row group, which may be the whole file.
-    with reading(path), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    options = {"buffer_size": 1 << 20, "pre_buffer": False}
+    with reading(path), pq.ParquetFile(path.absolute(), page_checksum_verification=True, **options) as file:
         wanted = [headers[name] for name in names]
-        for batch in file.iter_batches(rows, columns=wanted, use_threads=False):
+        length = _longest_mean_list(file.metadata, wanted)
+        if length > MAX_LIST_LENGTH:
+            raise GosoError(f"{path} has lists of {length:,} numbers; a list may have {MAX_LIST_LENGTH:,} at most.")
+        for batch in file.iter_batches(min(rows, MAX_LIST_LENGTH // length), columns=wanted, use_threads=False):
             yield batch.select(wanted).rename_columns(names)
+
+
+def _longest_mean_list(metadata: pq.FileMetaData, headers: Sequence[str]) -> int:
+    """Of any row group, from the footer: a small file can hold lists that no memory does."""
+    leaves = [leaf for leaf in range(metadata.num_columns) if metadata.schema.column(leaf).max_repetition_level]
+    leaves = [leaf for leaf in leaves if metadata.schema.column(leaf).path.partition(".")[0] in headers]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return max([1, *(group.column(leaf).num_values // max(group.num_rows, 1) for group in groups for leaf in leaves)])
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -16,16 +16,17 @@ import pyarrow.csv
 from goso_bench.arrays import to_arrow, to_numpy
 from goso_bench.errors import GosoError
 from goso_bench.scoring.columns import find_columns, plain_name
+from goso_bench.scoring.numerals import with_decimal_points
 from goso_bench.scoring.sources import Shapes, Source, reading
 
 _HEAD_BYTES = 1 << 16
 _MAX_LINES_ABOVE_HEADER = 50
 _BLOCK_BYTES = 1 << 22
+_MAX_MEAN_ROW_BYTES = 1 << 16
 _SEPARATORS = ",\t;| "
 _TREC_FIELDS = {"query_id": 0, "image_id": 2, "score": 4}
 _TREC_WIDTH = 6
 _TREC_LINE = re.compile(r"\s*\d+\s+(Q0|q0|0)\s+\S+\s+\S+\s+\S+\s+\S+\s*")
-_GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
 
 def open_text(path: Path, shapes: Shapes) -> Source:
@@ -36,7 +37,7 @@ def open_text(path: Path, shapes: Shapes) -> Source:
     if "\0" not in head:
         first = next((line for line in lines if line.strip()), "")
         if _TREC_LINE.fullmatch(first) and tuple(_TREC_FIELDS) in map(tuple, shapes):
-            return Source(str(path), types, 0, lambda names, _: _read_trec(path, names))
+            return Source(str(path), types, 0, lambda names, _: _dense(path, _read_trec(path, names)))
         # The header is the line that names the most columns; a title above it may name one too.
         names = {name for shape in shapes for name in shape}
         named = {
@@ -62,6 +63,9 @@ class _Layout:
     decimal_comma: bool
 
     def read(self, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+        return with_decimal_points(_dense(self.path, self._blocks(names)), self.decimal_comma, self.path)
+
+    def _blocks(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         every = [str(position) for position in range(self.width)]
         wanted = [str(self.positions[name]) for name in names]
         with reading(self.path):
@@ -77,18 +81,10 @@ class _Layout:
             ):
                 if all(column.null_count for column in batch.columns):
                     batch = batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
-                columns = dict(zip(names, map(pc.utf8_trim_whitespace, batch.columns), strict=True))
-                if self.decimal_comma:
-                    columns = {name: self._with_decimal_point(column) for name, column in columns.items()}
-                yield pa.record_batch(columns)
+                yield pa.record_batch(dict(zip(names, map(pc.utf8_trim_whitespace, batch.columns), strict=True)))
 
     def _on_ragged_row(self, row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(_SEPARATORS) else "skip"
-
-    def _with_decimal_point(self, column: pa.Array) -> pa.Array:
-        if len(dotted := column.filter(pc.match_substring(column, "."))):
-            raise GosoError(f"{self.path} has decimal commas, and also {dotted[0].as_py()!r}. Write numbers one way.")
-        return pc.replace_substring(column, ",", ".")
 
 
 def _layout(path: Path, lines: Sequence[str], header_line: int, separator: str, shapes: Shapes) -> _Layout:
@@ -98,15 +94,32 @@ def _layout(path: Path, lines: Sequence[str], header_line: int, separator: str, 
         raise GosoError(
             f"{path} is text, which cannot hold lists. Save it as Parquet, or as query_id, image_id, score."
         )
-    rows = (_cells(line, separator) for line in lines[header_line + 1 :])
-    with_comma = [
-        row[positions["score"]].strip() for row in rows if len(row) == len(headers) and "," in row[positions["score"]]
-    ]
-    if with_comma and all(map(_GROUPED_THOUSANDS.fullmatch, with_comma)):
+    below = lines[header_line + 1 :]
+    if not any(line.strip(_SEPARATORS) for line in below):
+        raise GosoError(f"{path} has no scores below its header. Save it again, with a row for each pair.")
+    rows = (_cells(line, separator) for line in below)
+    decimal_comma = any(len(row) == len(headers) and "," in row[positions["score"]] for row in rows)
+    return _Layout(path, header_line, separator, len(headers), positions, decimal_comma)
+
+
+def _dense(path: Path, blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A small compressed file can unpack to any amount of nothing."""
+    rows = 0
+    try:
+        for number, batch in enumerate(blocks):
+            rows += len(batch)
+            if number * _BLOCK_BYTES > rows * _MAX_MEAN_ROW_BYTES:
+                raise GosoError(
+                    f"{path} has more than {_MAX_MEAN_ROW_BYTES:,} bytes for each row of scores. "
+                    "Remove its empty lines and its other columns."
+                )
+            yield batch
+    except GosoError as error:
+        if "straddl" not in str(error):  # Arrow's word for it
+            raise
         raise GosoError(
-            f"In {path}, the comma of the score {with_comma[0]!r} may mark decimals or thousands. Use a point."
-        )
-    return _Layout(path, header_line, separator, len(headers), positions, bool(with_comma))
+            f"{path} has a line of more than {_BLOCK_BYTES:,} bytes, or a quote that never closes."
+        ) from None
 
 
 def _cells(line: str, separator: str) -> list[str]:

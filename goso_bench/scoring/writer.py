@@ -16,7 +16,7 @@ from goso_bench.scoring.matrices import Answers, as_matrix, checked_block, ids_o
 from goso_bench.scoring.ranking import Ranker, nan_error
 from goso_bench.scoring.stamp import stamp_metadata
 from goso_bench.splits.rules import QuerySet
-from goso_bench.splits.split import Split
+from goso_bench.splits.split import Split, as_split
 
 _ROW_GROUP_CELLS = 1 << 22
 
@@ -62,11 +62,11 @@ class PredictionsWriter:
 
 @contextmanager
 def predictions_writer(
-    path: StrPath, split: Split, queries: QuerySet | None = None, description: Description | None = None
+    path: StrPath, split: Split | StrPath, queries: QuerySet | None = None, description: Description | None = None
 ) -> Iterator[PredictionsWriter]:
     """Write block by block. The file replaces `path` only once every query of the set has come."""
     with replacing(path) as partial:
-        writer = PredictionsWriter(partial, split, queries, description)
+        writer = PredictionsWriter(partial, as_split(split), queries, description)
         try:
             yield writer
         finally:
@@ -74,8 +74,10 @@ def predictions_writer(
         writer.answers.complete_set()
 
 
-def write_predictions(path: StrPath, split: Split, scores: Any, description: Description | None = None) -> None:
+def write_predictions(
+    path: StrPath, split: Split | StrPath, scores: Any, description: Description | None = None
+) -> None:
     """Write a queries × gallery array or tensor, for the small or the large set."""
-    matrix = as_matrix(scores, "Scores")
+    split, matrix = as_split(split), as_matrix(scores, "Scores")
     with predictions_writer(path, split, description=description) as writer:
         writer.add(ids_of_rows(split, len(matrix), None), matrix)

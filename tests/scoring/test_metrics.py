@@ -189,6 +189,22 @@ def test_equal_scores_give_the_share_of_positives(split):
     assert result.tied_share == 1 and "tied" in result.hints[-1]
 
 
+@pytest.mark.parametrize("positive_id", [1, 2])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_tie_of_a_positive_and_a_negative_depends_on_neither_ids_nor_rows(tmp_path, positive_id, step):
+    file = {
+        "images": [{"id": id_, "file_name": f"{id_}.jpg", "width": 50, "height": 50} for id_ in range(4)],
+        "annotations": [
+            {"image_id": 0, "category_id": 1, "bbox": [0, 0, 9, 9]},
+            {"image_id": positive_id, "category_id": 1, "bbox": [0, 0, 1, 1]},
+        ],
+        "categories": [{"id": 1, "name": "thing"}],
+    }
+    split = build_custom(tmp_path, file)
+    table = long_table(split, np.array([[9.0, 5.0, 5.0, 1.0]]))[::step]
+    assert goso_bench.score(split, table).metrics["all"].values() == (0.5, 0.5, 0.75)
+
+
 def test_only_order_counts(split):
     scores = scores_for(split).round(1).astype(np.float64)
     for transformed in (scores - 100, np.exp(scores), scores * 1e-300):

@@ -1,6 +1,7 @@
 """Every shape, order and type of table gives the matrix's result, or an error that names the fault."""
 
 import decimal
+import tempfile
 
 import datasets
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from goso_bench import GosoError, Predictions, Scorer, score
+from goso_bench.scoring import long, sources
 from tests.generated import assert_same, long_table, scores_for, wide_table
 
 ORDERS = {
@@ -257,3 +259,41 @@ def test_one_huge_row_group_is_streamed(tmp_path, toy, monkeypatch):
     held, before = [], pa.total_allocated_bytes()
     Predictions(tmp_path / "huge.parquet").feed(lambda: Watching(toy))
     assert max(held) < scores.nbytes / 4
+
+
+def test_a_shuffled_table_is_read_once_however_many_bands_it_fills(plain, monkeypatch):
+    def counting(self, names, rows):
+        for batch in batches(self, names, 100):
+            read.append(len(batch))
+            yield batch
+
+    batches, read, scores = Predictions._batches, [], scores_for(plain)
+    monkeypatch.setattr(Predictions, "_batches", counting)
+    monkeypatch.setattr(long, "BAND_BYTES", 30 * 4 * 7)
+    assert_same(score(plain, ORDERS["shuffled"](long_table(plain, scores))), score(plain, scores))
+    assert sum(read) == scores.size + 100  # The first batch shows that it is shuffled.
+
+
+def test_no_room_to_sort_a_shuffled_table(plain, monkeypatch, tmp_path):
+    monkeypatch.setattr(long, "BAND_BYTES", 30 * 4 * 7)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(GosoError, match=r"cannot be sorted in .*gone.*TMPDIR"):
+        score(plain, ORDERS["shuffled"](long_table(plain, scores_for(plain))))
+
+
+def test_long_lists_are_read_in_smaller_batches_and_longer_ones_not_at_all(tmp_path, plain, monkeypatch):
+    pq.write_table(wide_table(plain, scores_for(plain)), tmp_path / "run.parquet")
+    monkeypatch.setattr(sources, "MAX_LIST_LENGTH", 60)
+    (source,) = sources.open_sources(tmp_path / "run.parquet", [["query_id", "scores"]])
+    assert max(map(len, source.read(["scores"], 1000))) == 2
+    monkeypatch.setattr(sources, "MAX_LIST_LENGTH", 29)
+    with pytest.raises(GosoError, match="lists of 30 numbers"):
+        score(plain, tmp_path / "run.parquet")
+
+
+def test_a_changed_score_is_caught_by_the_files_own_checksum(tmp_path, plain):
+    path, scores = tmp_path / "run.parquet", scores_for(plain)
+    pq.write_table(wide_table(plain, scores), path, compression="none", use_dictionary=False, write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(scores[0].tobytes(), scores[1].tobytes()))
+    with pytest.raises(GosoError, match="checksum"):
+        score(plain, path)
