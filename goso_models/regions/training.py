@@ -67,7 +67,8 @@ def _fit(
     method.prepare(crops, torch.from_numpy(data.crop_classes[sample.crops]).long().to(runtime.device), images)
     fit(method, batches, epochs, folder, runtime)
     own = torch.from_numpy(data.crop_images[sample.crops[:_CROPS_FOR_CLOSENESS], None] == sample.images)
-    method.remember({name: part[: len(own)] for name, part in crops.items()}, own.to(runtime.device), images)
+    labels = torch.from_numpy(data.labels[sample.images]).to(runtime.device)
+    method.remember({name: part[: len(own)] for name, part in crops.items()}, own.to(runtime.device), images, labels)
 
 
 def _sample(epochs: Sequence[Samples], seed: int) -> Samples:
