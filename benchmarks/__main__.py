@@ -13,9 +13,21 @@ NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).paren
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
-@click.option("--coco", type=click.Path(exists=True, path_type=Path), help="A COCO root with 2017's annotations.")
-@click.option("--sample", type=click.Path(exists=True, path_type=Path), help="A small COCO root with photographs.")
-@click.option("--work", type=click.Path(path_type=Path), help="Keep generated inputs (about 6 GB) here for next time.")
+@click.option(
+    "--coco",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    help="A COCO root with 2017's annotations.",
+)
+@click.option(
+    "--sample",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    help="A small COCO root with photographs.",
+)
+@click.option(
+    "--work",
+    type=click.Path(resolve_path=True, path_type=Path),
+    help="Keep generated inputs (about 6 GB) here for next time.",
+)
 def main(names: tuple[str, ...], coco: Path | None, sample: Path | None, work: Path | None) -> None:
     """Without --coco, COCO's annotations are downloaded."""
     print(machine())

@@ -1,5 +1,6 @@
 """Timing calls and processes."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -65,14 +66,17 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return median(timings)
 
 
-def process_costs(*commands: Sequence[object], repeats: int = 5) -> list[Cost]:
+def process_costs(*commands: Sequence[object], repeats: int = 5, cache: Path | None = None) -> list[Cost]:
     """Each command's median time and peak memory. They take turns, so that drift hits all alike."""
-    runs = [[_process_cost(command) for command in commands] for _ in range(repeats)]
+    environment = os.environ | ({"GOSO_BENCH_CACHE": str(cache.resolve())} if cache else {})
+    runs = [[_process_cost(command, environment) for command in commands] for _ in range(repeats)]
     return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*runs, strict=True)]
 
 
-def _process_cost(command: Sequence[object]) -> Cost:
-    done = subprocess.run([sys.executable, "-c", _MEASURE_CHILD, *map(str, command)], capture_output=True, text=True)
+def _process_cost(command: Sequence[object], environment: dict[str, str]) -> Cost:
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE_CHILD, *map(str, command)], capture_output=True, text=True, env=environment
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     elapsed, peak = done.stdout.split()

@@ -43,6 +43,26 @@ def write_coco_root(root: Path) -> None:
         _write(root / f"annotations/instances_{part}2017.json", images, annotations, categories)
 
 
+def write_boxes_root(root: Path, scale: int) -> None:
+    """`scale` times COCO 2017's images and annotations, without polygons, written a COCO's worth at a time."""
+    defined, generator = definition("coco-60-20"), np.random.default_rng(1)
+    ids = defined.known | defined.unknown
+    # As in COCO, a few classes have most of the boxes.
+    shares = 1 / np.arange(1, len(ids) + 1)
+    (root / "annotations").mkdir(parents=True)
+    for part, first_id, image_count, box_count in (("train", 0, 118_287, 860_001), ("val", 10**7, 5_000, 36_781)):
+        with (root / f"annotations/instances_{part}2017.json").open("wb") as file:
+            images = [_image(first_id + row, f"{part}2017") for row in range(scale * image_count)]
+            head = {"images": images, "categories": [{"id": id_, "name": name} for name, id_ in ids.items()]}
+            file.write(msgspec.json.encode(head)[:-1] + b',"annotations":[')
+            for number in range(scale):
+                image_ids = generator.integers(len(images), size=box_count) + first_id
+                classes = generator.choice(list(ids.values()), box_count, p=shares / shares.sum())
+                boxes = _annotations(generator, image_ids, classes, number * box_count)
+                file.write(b"," * bool(number) + msgspec.json.encode(boxes)[1:-1])
+            file.write(b"]}")
+
+
 def write_lvis_root(root: Path, categories: Sequence[dict[str, Any]] | None = None) -> None:
     """LVIS v1's shape: federated, `coco_url` and no `file_name`, most of val in train2017/. No polygons."""
     if categories is None:
@@ -84,13 +104,15 @@ def _coordinates(generator: np.random.Generator, shape: Any, most: int = 480) ->
     return generator.integers(100 * most, size=shape) / 100
 
 
-def _annotations(generator: np.random.Generator, image_ids: Any, category_ids: Any) -> list[dict[str, Any]]:
+def _annotations(
+    generator: np.random.Generator, image_ids: Any, category_ids: Any, first_id: int = 0
+) -> list[dict[str, Any]]:
     shape = len(image_ids), 2
     boxes = np.hstack([_coordinates(generator, shape, 400), (4 * 60 ** generator.random(shape)).round(2)]).tolist()
     return [
         {"id": number, "image_id": image_id, "category_id": category_id, "bbox": box, "area": box[2] * box[3]}
         for number, (image_id, category_id, box) in enumerate(
-            zip(image_ids.tolist(), category_ids.tolist(), boxes, strict=True)
+            zip(image_ids.tolist(), category_ids.tolist(), boxes, strict=True), first_id
         )
     ]
 
