@@ -5,12 +5,12 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+from goso_bench.data.image_sources import MAX_IMAGE_BYTES
 from goso_bench.errors import GosoError
 
 _READABLE = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 # Photographs that cannot be decoded are tried too, so that they are listed and not passed over in silence.
 IMAGE_SUFFIXES = _READABLE | {".arw", ".avif", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef", ".orf", ".raf"}
-MAX_FILE_BYTES = 1 << 29
 
 
 class Listing(NamedTuple):
@@ -58,6 +58,6 @@ def reason(error: Exception) -> str:
 
 def _status(path: Path) -> os.stat_result:
     status = path.stat()
-    if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
-        raise GosoError(f"{path.name} is not a regular file of at most {MAX_FILE_BYTES >> 20} MB.")
+    if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_IMAGE_BYTES:
+        raise GosoError(f"{path.name} is not a regular file of at most {MAX_IMAGE_BYTES >> 20} MiB.")
     return status

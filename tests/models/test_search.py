@@ -3,7 +3,11 @@ import io
 import json
 import os
 import re
+import resource
 import shutil
+import struct
+import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +17,12 @@ from pycocotools.coco import COCO
 
 import goso_models
 from goso_bench import GosoError
+from goso_bench.data.image_sources import MAX_IMAGE_BYTES
 from goso_bench.data.pixels import decode_reduced
 from goso_models.regions.extraction import RegionExtractor
 from goso_models.search import building, storage
 from goso_models.search.locating import matched_box
+from tests.generated import assert_refused, encoded, files_in
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> é.png"
 
@@ -50,6 +56,44 @@ def everything(toy, exact, tmp_path):
         return {match.file: (pytest.approx(match.score, abs=1e-6), match.box) for match in found}
 
     return search
+
+
+@contextmanager
+def states_after_a_kill(folder):
+    """Copies of `folder` as a kill would leave it, before each rename and each deletion in the block."""
+    states = []
+
+    def after_a_copy(change):
+        def changed(path, *arguments, **options):
+            if Path(path).resolve().is_relative_to(folder) and Path(path).exists():
+                states.append(shutil.copytree(folder, folder.with_name(f"killed-{len(states)}")))
+            return change(path, *arguments, **options)
+
+        return changed
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, after_a_copy(getattr(os, name)))
+        yield states
+
+
+@contextmanager
+def room_for(size):
+    """The system refuses to write a file past `size` bytes, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def replace_some(photos, toy):
+    """One whole shard goes, and part of another."""
+    for number in range(4, 10):
+        (photos / f"trip/{number:02}.png").unlink()
+    for number, image in enumerate(toy.gallery()[20:24]):
+        image.save(photos / f"new{number}.png")
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -111,6 +155,77 @@ def test_an_interrupted_index_resumes(killed, update, everything, monkeypatch):
         update()
     assert update().encoded == (7 if killed else 5)
     assert len(everything()) == 12
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_kill_at_any_step_loses_nothing_and_a_rerun_finishes(
+    first, update, everything, photos, toy, untrained_regions, exact, tmp_path
+):
+    if not first:
+        update()
+        earlier = everything()
+        replace_some(photos, toy)
+    with states_after_a_kill(tmp_path / "index") as states:
+        update()
+    assert len(states) > 6
+    finished = everything()
+    for state in states:
+        if not first:
+            found = everything(state.name)
+            assert all(found[name] == earlier[name] for name in earlier.keys() & finished.keys())
+        goso_models.build_index(photos, state, untrained_regions, runtime=exact)
+        assert everything(state.name) == finished
+        assert files_in(state).keys() == files_in(tmp_path / "index").keys()
+
+
+@pytest.mark.parametrize(("first", "room"), [(True, 0), (True, 5000), (False, 0), (False, 5000)])
+def test_a_full_disk_leaves_the_index_whole(first, room, update, everything, photos, toy, models_cli, tiny_any_shape):
+    command = ["index", photos, "--index", photos.parent / "index", "--precision", "float32"]
+    if first:
+        command += [f"--{name.replace('_', '-')}={value}" for name, value in tiny_any_shape.items()]
+    else:
+        update()
+        earlier = everything()
+    replace_some(photos, toy)
+    with room_for(room):
+        refused = models_cli(*command)
+    assert_refused(refused, photos.parent / "index", "too large")
+    assert first or everything() == earlier
+    assert "holds 10 images" in models_cli(*command).stdout
+    assert everything().keys() == {path.relative_to(photos).as_posix() for path in photos.rglob("*.png")}
+
+
+@pytest.mark.parametrize("format", ["table", "json", "csv", "html", "coco"])
+def test_a_kill_or_a_full_disk_leaves_the_earlier_results(format, update, photos, models_cli, tmp_path):
+    update()
+    (out := tmp_path / "results/found").parent.mkdir()
+    out.write_bytes(b"earlier")
+    command = "search", photos / "trip/00.png", "--index", tmp_path / "index", "--format", format
+    with room_for(100):
+        refused = models_cli(*command, "--out", out)
+    assert_refused(refused, out, "too large")
+    assert files_in(out.parent) == {"found": b"earlier"}
+    with states_after_a_kill(out.parent) as states:
+        models_cli(*command, "--out", out)
+    assert [(state / "found").read_bytes() for state in states] == [b"earlier"]
+    models_cli(*command, "--out", states[0] / "found")
+    assert (states[0] / "found").read_bytes() == out.read_bytes() == models_cli(*command).stdout_bytes
+
+
+def test_huge_images_are_skipped_or_refused_unread(update, photos, models_cli, tmp_path):
+    """Neither file has pixels, so decoding one would give another message."""
+    png = bytearray(encoded(Image.new("L", (1, 1))))
+    png[16:24] = struct.pack(">II", 50_000, 50_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (photos / "vast.png").write_bytes(png)
+    with (photos / "heavy.jpg").open("wb") as sparse:
+        sparse.truncate(MAX_IMAGE_BYTES + 1)
+    Image.new("RGB", (60_000, 1), "red").save(photos / "thin.png")
+    done = update()
+    assert done.images == 13 and done.skipped.keys() == {"vast.png", "heavy.jpg"}
+    for name, cause in (("vast.png", "pixels"), ("heavy.jpg", "512 MiB")):
+        assert cause in done.skipped[name]
+        assert_refused(models_cli("search", photos / name, "--index", tmp_path / "index"), name, cause)
 
 
 def test_unreadable_files_are_listed_and_the_rest_indexed(update, photos, models_cli, tmp_path):
