@@ -107,4 +107,4 @@ def test_the_declared_dependencies_are_the_imported_ones(package, extra):
     )
     imported = imported_distributions(package)
     assert imported <= base | added
-    assert (added or base - {"datasets"}) <= imported
+    assert (added or base) - imported <= {"datasets", "torchvision"}  # pyproject.toml says why
