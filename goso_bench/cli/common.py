@@ -40,6 +40,13 @@ missing_option = click.option(
     default="error",
     help="`last` ranks absent pairs below all others, for top-k results.",
 )
+embeddings_option = click.option(
+    "--embeddings",
+    type=FILE_OR_FOLDER,
+    nargs=2,
+    metavar="QUERIES GALLERY",
+    help="Take the cosines of two tables of embeddings, in place of PREDICTIONS.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions from 0 to 1.")
 
 

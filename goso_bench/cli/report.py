@@ -19,13 +19,7 @@ _pictures_option = click.option(
 
 @click.command()
 @click.argument("predictions", type=common.FILE_OR_FOLDER, required=False)
-@click.option(
-    "--embeddings",
-    type=common.FILE_OR_FOLDER,
-    nargs=2,
-    metavar="QUERIES GALLERY",
-    help="As for `score`, in place of PREDICTIONS.",
-)
+@common.embeddings_option
 @common.split_option
 @common.queries_option
 @common.negatives_option

@@ -14,13 +14,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("predictions", type=common.FILE_OR_FOLDER, required=False)
-@click.option(
-    "--embeddings",
-    type=common.FILE_OR_FOLDER,
-    nargs=2,
-    metavar="QUERIES GALLERY",
-    help="Score the cosines of two tables of embeddings, in place of PREDICTIONS.",
-)
+@common.embeddings_option
 @common.split_option
 @common.queries_option
 @common.negatives_option

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from goso_bench.arrays import Floats, Ints
-from goso_bench.errors import check_choice
+from goso_bench.scoring.api import feed
 from goso_bench.scoring.embeddings import feed_cosines
-from goso_bench.scoring.matrices import as_matrix, ids_of_rows
 from goso_bench.scoring.predictions import Predictions
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing
@@ -51,7 +50,6 @@ class ScoredRows:
         negatives: Negatives = "judged",
         missing: Missing = "error",
     ) -> None:
-        check_choice("missing", missing, get_args(Missing))
         given = Predictions(predictions) if is_table(predictions) else predictions
         self._split, self._feed = split, partial(_feed, given, embeddings, missing)
         self._new_keeper = partial(_RowKeeper, split, queries, negatives)
@@ -70,12 +68,7 @@ class ScoredRows:
 def _feed(
     predictions: Any, embeddings: tuple[Any, Any] | None, missing: Missing, new_keeper: Callable[[], _RowKeeper]
 ) -> _RowKeeper:
-    if isinstance(predictions, Predictions):
-        return predictions.feed(new_keeper, missing)
-    keeper = new_keeper()
-    if embeddings:
-        feed_cosines(keeper, *embeddings)
-    else:
-        matrix = as_matrix(predictions, "Scores")
-        keeper.add(ids_of_rows(keeper.split, len(matrix), keeper.query_set), matrix)
+    if not embeddings:
+        return feed(new_keeper, predictions, missing)
+    feed_cosines(keeper := new_keeper(), *embeddings)
     return keeper

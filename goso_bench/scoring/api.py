@@ -1,12 +1,14 @@
 """The ways to score."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 from goso_bench.errors import check_choice
 from goso_bench.files import StrPath
 from goso_bench.scoring.embeddings import feed_cosines
 from goso_bench.scoring.matrices import as_matrix, ids_of_rows
-from goso_bench.scoring.predictions import Predictions
+from goso_bench.scoring.predictions import AnyScorer, Predictions
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing, Result
 from goso_bench.scoring.scorer import Scorer
@@ -24,16 +26,19 @@ def score(
     missing: Missing = "error",
 ) -> Result:
     """Score a queries × gallery array or tensor, a wide or long table, or a file or folder of one."""
+    given = Predictions(predictions) if is_table(predictions) else predictions
+    scorer = feed(partial(Scorer, as_split(split), queries, negatives), given, missing)
+    return scorer.result(given.description if isinstance(given, Predictions) else None)
+
+
+def feed(new_scorer: Callable[[], AnyScorer], predictions: Any, missing: Missing) -> AnyScorer:
+    """A new scorer that has been given all of `predictions`: a Predictions, or a matrix."""
     check_choice("missing", missing, get_args(Missing))
-    opened = as_split(split)
-    if is_table(predictions):
-        predictions = Predictions(predictions)
     if isinstance(predictions, Predictions):
-        scorer = predictions.feed(lambda: Scorer(opened, queries, negatives), missing)
-        return scorer.result(predictions.description)
-    scorer, matrix = Scorer(opened, queries, negatives), as_matrix(predictions, "Scores")
-    scorer.add(ids_of_rows(opened, len(matrix), queries), matrix)
-    return scorer.result()
+        return predictions.feed(new_scorer, missing)
+    scorer, matrix = new_scorer(), as_matrix(predictions, "Scores")
+    scorer.add(ids_of_rows(scorer.split, len(matrix), scorer.query_set), matrix)
+    return scorer
 
 
 def score_embeddings(
