@@ -128,8 +128,8 @@ def default_image_size(name: str) -> int:
 
 def pretrained_config(name: str) -> Any:
     try:
-        if timm.is_model(name):
-            return timm.get_pretrained_cfg(name)
+        if config := timm.get_pretrained_cfg(name):  # None for a name that timm has retired, too
+            return config
     except RuntimeError:  # an unknown tag
         pass
     nearest = get_close_matches(name, timm.list_pretrained(), 3)

@@ -21,8 +21,8 @@ def score_as_costed(method: Method, crops: Tensor, images: Tensor) -> Tensor:
         layer.mean_last = True
     try:
         left, right = (
-            method.encode({"pixels": pixels} if method.reads_pixels else method.backbone(pixels, method.tokens))
-            for pixels in (crops, images)
+            encode({"pixels": pixels} if method.reads_pixels else method.backbone(pixels, method.tokens))
+            for encode, pixels in ((method.encode_crops, crops), (method.encode, images))
         )
         return (
             method.score_pairs(left, right) if isinstance(method, PairScorer) else method.score_all(left, right).diag()

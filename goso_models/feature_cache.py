@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from goso_bench.errors import GosoError
 from goso_bench.files import cache_folder
@@ -33,12 +33,16 @@ class FeatureCache:
         """None if the file is gone or damaged, so that the caller computes it again."""
         try:
             return load_tensors(self.folder / key)
-        except (FileNotFoundError, GosoError):
+        except (OSError, GosoError):
             return None
 
     def write(self, key: str, features: Features) -> None:
         with suppress(FileNotFoundError):  # The user has just deleted the cache.
             save_tensors(self.folder / key, features)
+
+    def filling(self, share: int) -> BaseFileLock:
+        """Held while a share of the images is computed, so that another command waits and need not repeat it."""
+        return FileLock(self.folder / f".{share}.lock")
 
     def make_room(self, keys: Collection[str], bytes_each: int, limit: int) -> bool:
         """Delete old files until the cache can hold `keys` too. False, and no change, if it cannot."""

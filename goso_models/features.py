@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import timm
 import torch
-from filelock import FileLock
 from PIL import Image
 from torch import Tensor
 
@@ -23,6 +23,7 @@ from goso_models.weights import digest_of
 logger = logging.getLogger(__name__)
 
 _RESIDENT_BYTES = {"cpu": 1 << 31, "cuda": 1 << 32}
+_NOT_CACHED = "The features of %s cannot all be cached (%s), so they are computed as needed."
 
 
 class Extractor:
@@ -92,30 +93,29 @@ class FeatureSet:
         if extractor.reads_pixels or not runtime.cache_bytes:
             return
         wanted = list(range(len(self._keys))) if items is None else items.tolist()
-        cache = extractor.caches[0]
-        fits = cache.make_room({self._keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
+        cache, fits = extractor.caches[0], False
+        with _doing_without_the_cache(label):
+            fits = cache.make_room({self._keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
+            if not fits and runtime.is_main:
+                gigabytes = len(wanted) * extractor.bytes_each / 1e9
+                logger.warning(_NOT_CACHED, label, f"{gigabytes:.1f} GB do not fit")
         runtime.wait_for_everyone()
         if fits:
-            share = runtime.local_share(wanted)
-            # Another command may be computing the same share, and then this one need not.
-            with FileLock(cache.folder / f".{runtime.accelerator.local_process_index}.lock"):
-                self._compute(label, [item for item in share if self._keys[item] not in cache])
+            with _doing_without_the_cache(label), cache.filling(runtime.accelerator.local_process_index):
+                self._compute(label, [item for item in runtime.local_share(wanted) if self._keys[item] not in cache])
             self._cache = cache
-        elif runtime.is_main:
-            gigabytes = len(wanted) * extractor.bytes_each / 1e9
-            logger.warning(
-                "The features of %s (%.1f GB) do not fit the cache, so they are computed as needed.", label, gigabytes
-            )
         runtime.wait_for_everyone()
 
     def keep_in_memory(self, items: Ints) -> None:
         """Hold these ascending items' features on the device, if they are cached and few."""
-        limit = _RESIDENT_BYTES.get(self.extractor.runtime.device.type, 0)
+        runtime = self.extractor.runtime
+        limit = runtime.bytes_to_keep(_RESIDENT_BYTES.get(runtime.device.type, 0))
         if self._cache and len(items) * self.extractor.bytes_each <= limit:
             self._resident = items, self.load(items)
 
     def load(self, items: Ints) -> Features:
-        return self.finish(items, self.fetch(items))
+        parts = list(self.stream(items))
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
     def stream(self, items: Ints) -> Iterator[Features]:
         """Their features a micro-batch at a time, while threads read the next ones."""
@@ -123,13 +123,13 @@ class FeatureSet:
         return map(self.finish, batches, thread_map(self.fetch, batches))
 
     def fetch(self, items: Ints) -> list[Features | Tensor]:
-        """The reading half of `load`, for any thread: each item's cached features, or else its pixels."""
+        """The reading half of `stream`, for any thread: each item's cached features, or else its pixels."""
         if self._resident:
             return []
         return [(self._cache and self._cache.read(self._keys[item])) or self._pixels(item) for item in items.tolist()]
 
     def finish(self, items: Ints, fetched: list[Features | Tensor]) -> Features:
-        """The computing half of `load`."""
+        """The computing half of `stream`."""
         device = self.extractor.runtime.device
         if self._resident:
             rows = torch.from_numpy(np.searchsorted(self._resident[0], items)).to(device)
@@ -159,3 +159,12 @@ class FeatureSet:
         mirror, position = divmod(item, len(self))
         pixels = self.extractor.pixels(self.images[position])
         return pixels.flip(1) if mirror else pixels
+
+
+@contextmanager
+def _doing_without_the_cache(label: str) -> Iterator[None]:
+    """It only saves time, so a full or read-only disk under it ends no command."""
+    try:
+        yield
+    except OSError as error:
+        logger.warning(_NOT_CACHED, label, error)

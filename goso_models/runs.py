@@ -8,13 +8,15 @@ from torch import nn
 
 from goso_bench.errors import GosoError
 from goso_bench.files import write_bytes
-from goso_bench.versioned import decode_versioned, encode_json
+from goso_bench.versioned import encode_json
 from goso_models.settings import Settings
+from goso_models.text_files import read_json
 from goso_models.weights import save_tensors
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, TRAINING_IMAGES = "config.json", "model.safetensors", "training_images.json"
 HUB_PREFIX = "hf://"
+MAX_TRAINING_IMAGES_BYTES = 1 << 30  # about ten million images
 
 
 class Training(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,12 +60,11 @@ def is_finished(folder: Path) -> bool:
 def read_config(folder: Path) -> RunConfig:
     if not (folder / CONFIG).is_file():
         raise GosoError(f"{folder} is not a run: it has no {CONFIG}. Make one with `goso-models train`.")
-    return decode_versioned((folder / CONFIG).read_bytes(), RunConfig, FORMAT_VERSION, folder / CONFIG)
+    return read_json(folder / CONFIG, RunConfig, FORMAT_VERSION)
 
 
 def read_training_images(folder: Path) -> Sequence[Sequence[str]]:
-    path = folder / TRAINING_IMAGES
-    return decode_versioned(path.read_bytes(), _TrainingImages, FORMAT_VERSION, path).images
+    return read_json(folder / TRAINING_IMAGES, _TrainingImages, FORMAT_VERSION, MAX_TRAINING_IMAGES_BYTES).images
 
 
 def check_resumable(folder: Path, config: RunConfig, images: Sequence[Sequence[str]]) -> None:
@@ -72,15 +73,18 @@ def check_resumable(folder: Path, config: RunConfig, images: Sequence[Sequence[s
         return
     if not (folder / CONFIG).exists():
         raise GosoError(f"{folder} exists and is not a run. Choose another --out.")
-    earlier, asked = (
-        {**(fields := msgspec.structs.asdict(each)), **msgspec.structs.asdict(fields.pop("settings")), "settings": None}
-        for each in (read_config(folder), config)
-    )
+    earlier, asked = _flat(read_config(folder)), _flat(config)
     differing = [name for name in asked if asked[name] != earlier[name]]
     if (folder / TRAINING_IMAGES).exists() and list(read_training_images(folder)) != list(images):
         differing.append("training images")
     if differing:
         raise GosoError(f"{folder} holds a run with other {', '.join(differing)}. Choose another --out, or delete it.")
+
+
+def _flat(config: RunConfig) -> dict[str, object]:
+    fields = msgspec.structs.asdict(config)
+    del fields["settings"]
+    return fields | msgspec.structs.asdict(config.settings)
 
 
 def start(folder: Path, config: RunConfig, images: Sequence[Sequence[str]]) -> None:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.utils import broadcast
 from filelock import FileLock, Timeout
 
 from goso_bench.errors import GosoError, check_choice
@@ -37,6 +38,8 @@ class Runtime:
     ) -> None:
         check_choice("The device", device, ("auto", "cpu", "cuda"))
         check_choice("The precision", precision, ("auto", "float32", "bfloat16"))
+        # Repeatable training needs it. torch 2.6 reads it once, at the first product on a GPU, so it cannot wait.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if device == "cuda" and not torch.cuda.is_available():
             raise GosoError("torch finds no CUDA device. Leave out --device, or install a CUDA build of torch.")
         self.accelerator = Accelerator(
@@ -56,7 +59,8 @@ class Runtime:
         if self.on_cpu:
             _keep_freed_memory()
         else:
-            torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+            # float32 means float32, even after `accelerate launch --dynamo_backend`.
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
@@ -69,6 +73,12 @@ class Runtime:
     @property
     def is_main(self) -> bool:
         return bool(self.accelerator.is_main_process)
+
+    def bytes_to_keep(self, wanted: int) -> int:
+        """As much of that as leaves a GPU room to work in."""
+        if self.device.type != "cuda":
+            return wanted
+        return min(wanted, int(torch.cuda.get_device_properties(self.device).total_memory) // 4)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -103,6 +113,21 @@ class Runtime:
 
     def wait_for_everyone(self) -> None:
         self.accelerator.wait_for_everyone()
+
+    def check_agreement(self, subject: str, *facts: object) -> None:
+        """Wait for everyone. Processes that go on from different `facts` would hang, or mix unlike results."""
+        own = torch.tensor([int(digest(*map(str, facts))[:15], 16)], device=self.device)
+        if self.accelerator.gather(own).ne(own).any():
+            raise GosoError(
+                f"The processes disagree about {subject}. Give them the same files and the same --precision, "
+                "and put --out on storage that all of them see."
+            )
+
+    def take_from_main(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Overwrite them with the main process's."""
+        if self.accelerator.num_processes > 1:
+            for tensor in tensors:
+                tensor.copy_(broadcast(tensor.contiguous()))
 
 
 def _best_precision(device: torch.device) -> Precision:

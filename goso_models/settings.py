@@ -12,9 +12,9 @@ from msgspec import Meta
 
 from goso_bench.errors import GosoError, check_choice
 from goso_bench.files import StrPath
+from goso_models.text_files import read_toml
 
 STAGES = (1, 2, 3, 4)
-MAX_CONFIG_BYTES = 1 << 20
 
 _Stage = Annotated[int, Meta(ge=1, le=4)]
 _Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -63,7 +63,7 @@ def resolve_settings(
     method: str, recipe: str | None = None, config: StrPath | None = None, changes: Mapping[str, Any] | None = None
 ) -> Settings:
     """The recipe, then the TOML file, then `changes`."""
-    in_file = {plain_key(key): value for key, value in read_toml(Path(config)).items()} if config else {}
+    in_file = _read_settings(Path(config)) if config else {}
     file_recipe = in_file.pop("recipe", "paper")
     recipes = tomllib.loads(files("goso_models").joinpath("recipes.toml").read_text("utf-8"))
     own = recipes.pop("methods").get(method, {})
@@ -79,21 +79,18 @@ def resolve_settings(
             raise GosoError(f"{key!r} is not a setting. Did you mean {', '.join(nearest)}?")
     try:
         settings = msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
+        file_options = msgspec.convert({"options": in_file.get("options", {})}, Settings).options
+        # Through JSON, so that they equal what a run's config gives back.
+        options = msgspec.json.decode(msgspec.json.encode(file_options | settings.options))
+    except (msgspec.ValidationError, TypeError) as error:
         raise GosoError(f"A setting is wrong: {error}.") from None
-    # Through JSON, so that they equal what a run's config gives back.
-    options = msgspec.json.decode(msgspec.json.encode(in_file.get("options", {}) | settings.options))
     return msgspec.structs.replace(settings, stages=tuple(sorted(set(settings.stages))), options=options)
 
 
-def plain_key(key: str) -> str:
-    return key.lower().replace("-", "_")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise GosoError(f"{path} is larger than a TOML file may be ({MAX_CONFIG_BYTES:,} bytes).")
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise GosoError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+def _read_settings(path: Path) -> dict[str, Any]:
+    """A key may be in any letter case, and have hyphens as the options do."""
+    table, spellings = read_toml(path), dict[str, str]()
+    for key in table:
+        if (first := spellings.setdefault(key.lower().replace("-", "_"), key)) != key:
+            raise GosoError(f"{path} has both {first!r} and {key!r}, which are one setting. Keep one.")
+    return {name: table[key] for name, key in spellings.items()}

@@ -26,11 +26,11 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     write_bytes(path, safetensors.torch.save(copies))
 
 
-def load_tensors(path: Path) -> dict[str, Tensor]:
+def load_tensors(path: Path, advice: str = "Copy or download it again.") -> dict[str, Tensor]:
     try:
         return safetensors.torch.load(path.read_bytes())
     except SafetensorError as error:
-        raise GosoError(f"{path} is damaged or incomplete ({error}).") from None
+        raise GosoError(f"{path} is damaged or incomplete ({error}). {advice}") from None
 
 
 def digest_of(module: nn.Module) -> str:

@@ -18,6 +18,7 @@ FLOW = [
     ["goso_bench.__init__"],
     ["goso_bench.cli"],
     ["goso_bench.__main__"],
+    ["goso_models.text_files"],
     ["goso_models.settings"],
     ["goso_models.layers"],
     ["goso_models"],  # backbones, methods, training and prediction

@@ -40,11 +40,19 @@ def device_options(command: Command) -> Command:
     )
     @wraps(command)
     def with_runtime(device: Any, precision: Any, **others: Any) -> None:
+        import torch
+
         from goso_models.runtime import Runtime
 
         sizes = {name: others.pop(name) for name in ("cache_gb", "micro_batch_size") if name in others}
         runtime = Runtime(device, precision, **sizes)
-        command(runtime=runtime, **others)
+        try:
+            command(runtime=runtime, **others)
+        except torch.OutOfMemoryError:
+            advice = ", or lower --micro-batch-size" if "micro_batch_size" in sizes else ""
+            raise click.ClickException(
+                f"The GPU ran out of memory. Free some{advice}. Finished work is kept."
+            ) from None
         runtime.accelerator.state.destroy_process_group()
 
     return with_runtime

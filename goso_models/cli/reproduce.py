@@ -27,6 +27,7 @@ _jobs_option = click.option(
 @click.option("--coco", type=FOLDER, help="The split for the COCO tables.")
 @click.option("--lvis", type=FOLDER, help="The split for the LVIS table.")
 @shared.root_option
+@click.option("--train-root", type=FOLDER, help="The same for the training photographs.  [default: --root]")
 @click.option("--out", type=NEW_FOLDER, default="runs/reproduce", help="Give it again to resume.")
 @click.option("--tuned", type=FILE, help="Settings that `tune` chose.  [default: the plan's]")
 @_checkpoints_option
@@ -51,7 +52,7 @@ def reproduce(
         message = format_estimates(estimates, runtime)
     else:
         reproduction.run(runtime, jobs)
-        message = f"The tables are in {reproduction.out / 'tables'}, the entries in {reproduction.out / 'leaderboard'}."
+        message = f"The tables are in {reproduction.tables}, the entries in {reproduction.leaderboard}."
     if runtime.is_main:
         click.echo(message)
 

@@ -1,5 +1,7 @@
 """`aaf`, `sa`, `sea` and our variants: a fusion layer on each stage of the frozen backbone, HFF and OSF."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,7 +19,7 @@ _RANKING_TEMPERATURE = 0.1
 class Fusion(PairScorer):
     form: Form
     ranking = False  # whether a ranking loss against negative images is added
-    trains_on = "pairs"
+    trains_on: Literal["pairs", "pairs and negatives"] = "pairs"
     has_osf = True
     mixed_precision = True
 

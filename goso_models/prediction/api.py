@@ -83,6 +83,7 @@ def predict(
         code = source_digest(model.config.method)
         job = model.config, digest_of(method), code, split.fingerprint, gallery.digests, query_features.digests
         parts = Parts(out, *job, flags, runtime.precision, scorer.queries_at_once)
+        runtime.check_agreement("what to predict", parts.key)
         numbers = [number for number in runtime.share(list(range(len(blocks)))) if number not in parts]
         sources = split.gallery_columns(split.source_image_ids(queries))
         with runtime.progress("Scoring pairs", sum(pair_count(blocks[number]) for number in numbers)) as progress:
@@ -98,7 +99,7 @@ def predict(
                 parts.write(number, scores if probabilities is None else probabilities.float())
         runtime.wait_for_everyone()
         if runtime.is_main:
-            description = describe(model, split, queries, top_k, len(seen), flags)
+            description = describe(model, split, queries, top_k, expand, len(seen), flags)
             with goso_bench.predictions_writer(out, split, queries, description) as writer:
                 for number, rows in enumerate(blocks):
                     writer.add(crops.ids[rows], parts.read(number))

@@ -20,14 +20,19 @@ _BEYOND_IMAGENET_1K = re.compile(r"in(12|21|22)k|lvd|laion|openai|webli|yfcc|ig1
 
 
 def describe(
-    model: Model, split: Split, queries: QuerySet, rerank: int | None, seen_images: int, flags: list[str]
+    model: Model,
+    split: Split,
+    queries: QuerySet,
+    rerank: int | None,
+    expanded: bool,
+    seen_images: int,
+    flags: list[str],
 ) -> Description:
     config = model.config
     # Only its author knows whether another's method reads class names.
     ours = config.method in METHODS
     pretraining, scale = (None, None) if config.backbone_checkpoint else _pretraining(config.backbone.partition(".")[2])
     backbone = config.backbone + (f" ({config.backbone_checkpoint})" if config.backbone_checkpoint else "")
-    expanded = "--expand" in flags
     return Description(
         name=f"{config.method}{''.join(f', {trait}' for trait in _traits(model, rerank, expanded))} on {backbone}",
         method=config.method,

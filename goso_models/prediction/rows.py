@@ -22,7 +22,7 @@ class RowScorer:
     def __init__(self, method: Method, queries: FeatureSet, gallery: FeatureSet) -> None:
         self._method, self._queries, self._gallery = method, queries, gallery
         self._runtime = gallery.extractor.runtime
-        memory = _MEMORY_BYTES[self._runtime.on_cpu]
+        memory = self._runtime.bytes_to_keep(_MEMORY_BYTES[self._runtime.on_cpu])
         bytes_each = encoding_bytes(method.encode(gallery.load(np.arange(1))))
         self._images_at_once = max(1, memory // 4 // bytes_each)
         # A block of queries is also what a resumed prediction has to repeat.

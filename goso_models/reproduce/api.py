@@ -8,6 +8,7 @@ from goso_bench import Predictions, Split
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath, write_bytes
 from goso_bench.leaderboard import load_entries, submit
+from goso_bench.leaderboard.store import Store, rebuild
 from goso_bench.leaderboard.submission import predictions_sha256
 from goso_bench.versioned import encode_json
 from goso_models.methods.registry import METHODS
@@ -32,15 +33,17 @@ class Reproduction:
         out: StrPath,
         *,
         root: Path | None = None,
+        train_root: Path | None = None,
         checkpoints: Path | None = None,
         tuned: Path | None = None,
     ) -> None:
         path = plan_path(plan)
         self.plan, self.out = read_plan(path), Path(out)
-        experiment = Experiment(self.plan, self.out, root, checkpoints)
+        self.leaderboard, self.tables = self.out / "leaderboard", self.out / "tables"
+        experiment = Experiment(self.plan, self.out, root, train_root, checkpoints)
         tuned = tuned or (path.parent / self.plan.tuned if self.plan.tuned else None)
         self._tuned = chosen = read_tuned(tuned) if tuned else None
-        opened = {role: Split(folder, root) for role, folder in splits.items()}
+        opened = {role: Split(folder, root, train_root) for role, folder in splits.items()}
         rows = {row: seeds for row, seeds in self.plan.rows().items() if row.split in opened}
         for absent in dict.fromkeys(experiment.checkpoint(row) for row in rows if experiment.lacks_checkpoint(row)):
             logger.warning("%s does not exist, so its backbone's rows are left out. See --checkpoints.", absent)
@@ -74,10 +77,11 @@ class Reproduction:
         with runtime.sole_user_of(self.out):
             run_jobs(self.jobs, runtime, jobs)
             if runtime.is_main:
-                rows = [*self._other_splits_rows(), *map(self._submit, self._jobs)]
+                rows = [*self._other_splits_rows(), *(self._submit(row, name) for row, name in self._names().items())]
+                rebuild(self.leaderboard)  # A killed command may have left an entry that its page lacks.
                 results = Results(plan=self.plan, tuned=self._tuned, rows=rows)
                 write_bytes(self.out / RESULTS, encode_json(results))
-                write_tables(self.out / RESULTS, self.out / "leaderboard", self.out / "tables")
+                write_tables(self.out / RESULTS, self.leaderboard, self.tables)
 
     def _other_splits_rows(self) -> list[RowResult]:
         """What an earlier command found on a split that this one was not given."""
@@ -85,17 +89,26 @@ class Reproduction:
         rows = earlier.rows if earlier and (earlier.plan, earlier.tuned) == (self.plan, self._tuned) else []
         return [result for result in rows if result.row.split not in self._splits]
 
-    def _submit(self, row: Row) -> RowResult:
-        seeds, leaderboard = self._jobs[row], self.out / "leaderboard"
-        files = [job.predictions for job in seeds]
-        hashes = list(map(predictions_sha256, files))
-        if not leaderboard.exists() or frozenset(hashes) not in (e.predictions for e in load_entries(leaderboard)):
-            description = Predictions(files[0]).description
+    def _names(self) -> dict[Row, str]:
+        """Of the rows' entries. Two rows with one name would displace each other."""
+        names: dict[Row, str] = {}
+        first_with: dict[tuple[SplitRole, str], Row] = {}
+        for row, seeds in self._jobs.items():
+            description = Predictions(seeds[0].predictions).description
             assert description
-            # The description's name tells the head and the stages, but no other setting.
+            # The description's name tells the head and the stages where they matter, but no other setting.
             told = ("head", "stages") if row.method in METHODS else ()
             others = [f"{key} {value}" for key, value in row.changes.items() if key not in told]
             name = ", ".join([str(description.name), *others])
+            names[row] = name if first_with.setdefault((row.split, name), row) == row else f"{name} ({row.label})"
+        return names
+
+    def _submit(self, row: Row, name: str) -> RowResult:
+        seeds, leaderboard = self._jobs[row], self.leaderboard
+        files = [job.predictions for job in seeds]
+        hashes = list(map(predictions_sha256, files))
+        entries = load_entries(leaderboard) if Store(leaderboard).exists() else []
+        if frozenset(hashes) not in (entry.predictions for entry in entries):
             submit(
                 files, name, split=seeds[0].split(), leaderboard=leaderboard, queries=self.plan.queries, replace=True
             )

@@ -1,13 +1,14 @@
 """What `tune` found: each method's trials, and the settings that a row takes from them."""
 
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
 from goso_bench.errors import GosoError
-from goso_bench.versioned import decode_versioned
 from goso_models.reproduce.experiment import is_trained
 from goso_models.reproduce.plan import BackbonePlan, Changes, Plan, Row
+from goso_models.text_files import read_json
 
 FORMAT_VERSION = 1
 
@@ -19,7 +20,7 @@ class Trial(msgspec.Struct, frozen=True):
 
 class Choice(msgspec.Struct, frozen=True):
     row: Row
-    trials: list[Trial]
+    trials: Annotated[list[Trial], msgspec.Meta(min_length=1)]
 
     @property
     def best(self) -> Trial:
@@ -54,4 +55,4 @@ def tuned_as(row: Row, plan: Plan) -> Row:
 
 
 def read_tuned(path: Path) -> Tuned:
-    return decode_versioned(path.read_bytes(), Tuned, FORMAT_VERSION, path)
+    return read_json(path, Tuned, FORMAT_VERSION)

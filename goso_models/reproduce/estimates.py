@@ -24,6 +24,7 @@ from goso_models.training.loop import piece_size
 from goso_models.training.sampling import epoch_samples
 
 _QUERIES_IN_A_BLOCK = 64
+_CLASSES = 2
 
 
 class _Rates(NamedTuple):
@@ -54,7 +55,7 @@ def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
         if job.record():
             yield Estimate(job, 0, 0)
             continue
-        settings, split = job.settings, open_split(job.split_folder, job.root)
+        settings, split = job.settings, open_split(job.split_folder, job.root, job.train_root)
         model = job.row.method, job.backbone, repr(replace(settings, seed=0, learning_rate=None))
         rates = measured[model] = measured.get(model) or _measure(job.row.method, job.backbone, settings, runtime)
         truth, queries = split.truth, split.truth.rows_of(job.queries)
@@ -106,22 +107,20 @@ def format_estimates(estimates: Sequence[Estimate], runtime: Runtime) -> str:
 
 
 def _measure(name: str, backbone: str, settings: Settings, runtime: Runtime) -> _Rates:
-    method = (
-        find_method(name)
-        .method(Backbone(backbone, settings.image_size, pretrained=False), 2, settings)
-        .to(runtime.device)
-    )
+    method_class = find_method(name).method
+    network = Backbone(backbone, settings.image_size, pretrained=False, any_shape=method_class.any_shape)
+    method = method_class(network, _CLASSES, settings).to(runtime.device)
     extractor, count = method.new_extractor(runtime), runtime.micro_batch_size
     pixels = torch.zeros(count, *[method.backbone.image_size] * 2, 3, dtype=torch.uint8)
     features = extractor(pixels)
     with runtime.inference():
         image = _seconds(lambda: method.encode(extractor(pixels))[0]) / count
-        encoding = method.encode(features)
+        crops, images = method.encode_crops(features), method.encode(features)
         if method.tokens == "all":
-            encoding = [part[: max(1, count // 4)] for part in encoding]
+            crops, images = ([part[: max(1, count // 4)] for part in side] for side in (crops, images))
         elif runtime.on_cpu or not isinstance(method, PairScorer):
-            encoding = [torch.cat([part] * 4) for part in encoding]
-        pair = _seconds(lambda: score_block(method, encoding, encoding, None, int)) / len(encoding[0]) ** 2
+            crops, images = ([torch.cat([part] * 4) for part in side] for side in (crops, images))
+        pair = _seconds(lambda: score_block(method, crops, images, None, int)) / len(crops[0]) ** 2
     return _Rates(
         image=image,
         sample=_sample_seconds(method, features, runtime) if method.trains_on else 0,
@@ -141,10 +140,11 @@ def _sample_seconds(method: Method, features: Features, runtime: Runtime) -> flo
     def taken(rows: torch.Tensor) -> Features:
         return {name: feature[rows] for name, feature in features.items()}
 
-    images = taken(zeros if method.trains_on == "pairs and negatives" else zeros[:, :1])
-    batch: ImageBatch | PairBatch = PairBatch(taken(zeros[:, 0]), zeros[:, 0], images)
+    images = zeros if method.trains_on == "pairs and negatives" else zeros[:, :1]
+    labels = images.new_zeros(*images.shape, _CLASSES, dtype=torch.int8)
+    batch: ImageBatch | PairBatch = PairBatch(taken(zeros[:, 0]), zeros[:, 0], taken(images), labels)
     if method.trains_on == "images":
-        batch = ImageBatch(taken(zeros[:, 0]), zeros[:, :2])
+        batch = ImageBatch(taken(zeros[:, 0]), labels[:, 0])
 
     def step() -> torch.Tensor:
         with runtime.autocast():

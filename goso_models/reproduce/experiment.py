@@ -18,8 +18,9 @@ from goso_models.settings import resolve_settings
 class Experiment:
     plan: Plan
     out: Path
-    root: Path | None = None
-    checkpoints: Path | None = None
+    root: Path | None
+    train_root: Path | None
+    checkpoints: Path | None
 
     def checkpoint(self, row: Row) -> Path | None:
         name = self.plan.backbones[row.backbone].checkpoint
@@ -41,6 +42,7 @@ class Experiment:
             trained=is_trained(row.method),
             split_folder=split.folder,
             root=self.root,
+            train_root=self.train_root,
             queries=self.plan.queries,
             out=self.out,
         )

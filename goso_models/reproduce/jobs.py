@@ -1,12 +1,10 @@
 """Jobs: training one run and predicting with it. A finished one leaves a record, and is never repeated."""
 
-import multiprocessing
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +17,16 @@ from goso_bench.files import file_sha256, write_bytes
 from goso_bench.leaderboard.entry import slug
 from goso_bench.parallel import core_count
 from goso_bench.splits.rules import QuerySet, digest
-from goso_bench.versioned import decode_versioned, encode_json
+from goso_bench.versioned import encode_json
 from goso_models.costs import count_costs
 from goso_models.methods.registry import source_digest
 from goso_models.model import load_model
 from goso_models.prediction.api import predict
 from goso_models.reproduce.plan import Row
+from goso_models.reproduce.workers import in_workers
 from goso_models.runtime import Runtime
 from goso_models.settings import Settings
+from goso_models.text_files import read_json
 from goso_models.training.api import train
 
 FORMAT_VERSION = 1
@@ -49,6 +49,7 @@ class Job:
     trained: bool
     split_folder: Path
     root: Path | None
+    train_root: Path | None
     queries: QuerySet
     out: Path
 
@@ -57,7 +58,7 @@ class Job:
         return f"{self.row.label} on {self.row.backbone}{seed}, {self.split_folder.name}"
 
     def split(self) -> Split:
-        return Split(self.split_folder, self.root)
+        return Split(self.split_folder, self.root, self.train_root)
 
     @cached_property
     def run(self) -> Path:
@@ -77,7 +78,7 @@ class Job:
         path = self.predictions.with_suffix(".json")
         if not (path.is_file() and self.predictions.is_file()):
             return None
-        return decode_versioned(path.read_bytes(), Record, FORMAT_VERSION, path)
+        return read_json(path, Record, FORMAT_VERSION)
 
     def execute(self, runtime: Runtime) -> None:
         started, row, split = time.monotonic(), self.row, self.split()
@@ -110,7 +111,7 @@ def run_jobs(jobs: Sequence[Job], runtime: Runtime, at_once: int = 1) -> None:
         if not job.record():
             by_run.setdefault(job.run, []).append(job)
     done = len(jobs) - sum(map(len, by_run.values()))
-    runtime.wait_for_everyone()
+    runtime.check_agreement("which jobs are left", [job.predictions.name for left in by_run.values() for job in left])
     for job in _finished(list(by_run.values()), runtime, at_once):
         done += 1
         if runtime.is_main:
@@ -122,22 +123,22 @@ def _finished(groups: list[list[Job]], runtime: Runtime, at_once: int) -> Iterat
         for group in groups:
             yield from _execute(group, runtime)
         return
-    threads = (max(1, core_count() // at_once),)
-    pool = ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), torch.set_num_threads, threads)
-    try:
-        for future in as_completed(pool.submit(_execute_apart, group, runtime.arguments) for group in groups):
-            yield from future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    threads = max(1, core_count() // at_once)
+    for finished in in_workers(partial(_execute_apart, runtime.arguments, threads), groups, at_once):
+        yield from finished
 
 
 def _execute(group: list[Job], runtime: Runtime) -> Iterator[Job]:
     for job in group:
-        job.execute(runtime)
+        try:
+            job.execute(runtime)
+        except GosoError as error:
+            raise GosoError(f"In the job {job}: {error}") from None
         yield job
 
 
-def _execute_apart(group: list[Job], runtime_arguments: tuple[Any, ...]) -> list[Job]:
+def _execute_apart(runtime_arguments: tuple[Any, ...], threads: int, group: list[Job]) -> list[Job]:
+    torch.set_num_threads(threads)
     try:
         return list(_execute(group, Runtime(*runtime_arguments)))
     finally:

@@ -9,12 +9,16 @@ from msgspec import Meta
 
 from goso_bench.errors import GosoError, check_choice
 from goso_bench.splits.rules import QuerySet
-from goso_models.settings import read_toml
+from goso_models.text_files import read_toml
 
 SHIPPED = Path(__file__).with_name("plans")
 
 SplitRole = Literal["coco", "lvis"]
 Changes = dict[str, Any]
+
+_Names = Annotated[list[str], Meta(max_length=100)]
+# A table's name is that of its files, beside the page and the claims.
+_TableName = Annotated[str, Meta(pattern=r"(?i)^(?!(readme|claims-coco|claims-lvis)\Z)\w[\w-]*\Z")]
 
 
 class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,8 +34,8 @@ class BackbonePlan(_Strict, frozen=True):
 class RowsPlan(_Strict, frozen=True):
     """Each of `methods` on each of `backbones`."""
 
-    backbones: list[str]
-    methods: list[str]
+    backbones: _Names
+    methods: _Names
     settings: Changes = {}
     seeds: Annotated[int, Meta(ge=1, le=100)] = 1
     osf: bool = True
@@ -54,6 +58,9 @@ class Row(msgspec.Struct, frozen=True, omit_defaults=True):
     osf: bool = True
     rerank: int | None = None
 
+    def __post_init__(self) -> None:
+        dict(json.loads(self.settings))  # so that an edited file fails as it is read
+
     @property
     def changes(self) -> Changes:
         return dict(json.loads(self.settings))
@@ -72,7 +79,7 @@ class Row(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Plan(_Strict, frozen=True):
     backbones: dict[str, BackbonePlan]
-    tables: dict[Annotated[str, Meta(pattern=r"^\w[\w-]*\Z")], TablePlan]
+    tables: dict[_TableName, TablePlan]
     queries: QuerySet = "large"
     recipe: str = "paper"
     settings: Changes = {}
@@ -128,6 +135,13 @@ def read_plan(path: Path) -> Plan:
             raise GosoError(f"{path} has {min(owned)} among its settings. Give a row `seeds` or `osf` instead.")
     if len({(each.name, Path(each.checkpoint or "").name) for each in plan.backbones.values()}) < len(plan.backbones):
         raise GosoError(f"Two backbones in {path} share their name and checkpoint's name, so their entries would too.")
-    if plan.tuning and ("default" not in plan.tuning or len({len(trials) for trials in plan.tuning.values()}) > 1):
+    families = [each.family for each in plan.backbones.values() if each.family]
+    if len(set(families)) < len(families):
+        raise GosoError(f"Two backbones in {path} have one `family`. Give it only to the one that stands for it.")
+    if plan.tuning and (
+        not all(plan.tuning.values())
+        or "default" not in plan.tuning
+        or len({len(trials) for trials in plan.tuning.values()}) > 1
+    ):
         raise GosoError(f"[tuning] in {path} needs a `default` list, and as many trials for every method.")
     return plan

@@ -6,9 +6,9 @@ import msgspec
 
 from goso_bench.errors import GosoError
 from goso_bench.leaderboard import Entry, load_entries
-from goso_bench.versioned import decode_versioned
 from goso_models.reproduce.choices import Tuned
 from goso_models.reproduce.plan import Plan, Row
+from goso_models.text_files import read_json
 
 FORMAT_VERSION = 1
 RESULTS = "results.json"
@@ -41,4 +41,4 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_results(path: Path) -> Results:
-    return decode_versioned(path.read_bytes(), Results, FORMAT_VERSION, path)
+    return read_json(path, Results, FORMAT_VERSION)

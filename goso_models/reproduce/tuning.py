@@ -11,7 +11,7 @@ from goso_bench.files import StrPath, write_bytes
 from goso_bench.splits.split import as_split
 from goso_bench.versioned import encode_json
 from goso_models.reproduce.choices import Choice, Trial, Tuned, tuned_as
-from goso_models.reproduce.experiment import Experiment, is_trained
+from goso_models.reproduce.experiment import Experiment, check_jobs, is_trained
 from goso_models.reproduce.jobs import Job, run_jobs
 from goso_models.reproduce.plan import Changes, Row, plan_path, read_plan
 from goso_models.runtime import Runtime
@@ -30,7 +30,8 @@ def tune(
     runtime: Runtime | None = None,
 ) -> Tuned:
     """Try the plan's [tuning] for each method and backbone, and write `out`/tuned.json."""
-    experiment, runtime = Experiment(read_plan(plan_path(plan)), Path(out), root, checkpoints), runtime or Runtime()
+    # A validation split has only training photographs, so one root is enough.
+    experiment = Experiment(read_plan(plan_path(plan)), Path(out), root, root, checkpoints)
     opened, grids = [as_split(split) for split in splits], experiment.plan.tuning
     if not grids:
         raise GosoError(f"The plan {plan} has no [tuning] table, so there is nothing to try.")
@@ -46,7 +47,12 @@ def tune(
         for row in (tuned_as(each, experiment.plan) for each in experiment.plan.rows())
         if not experiment.lacks_checkpoint(row)
     }
-    run_jobs([job for tried in trials.values() for _, folds in tried for job in folds], runtime, jobs)
+    all_jobs, runtime = [job for tried in trials.values() for _, folds in tried for job in folds], runtime or Runtime()
+    if not all_jobs:
+        raise GosoError(f"No row of the plan {plan} can run. Give the folder of its checkpoints with --checkpoints.")
+    check_jobs(all_jobs)
+    with runtime.sole_user_of(experiment.out):
+        run_jobs(all_jobs, runtime, jobs)
     choices = [
         Choice(row, [Trial(changes, fmean(map(_map, folds))) for changes, folds in tried])
         for row, tried in trials.items()

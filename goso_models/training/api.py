@@ -13,7 +13,7 @@ from goso_models.methods.registry import find_method
 from goso_models.model import Model, load_model, new_model
 from goso_models.runtime import Runtime
 from goso_models.settings import resolve_settings
-from goso_models.training.loop import CHECKPOINT
+from goso_models.training.loop import delete_checkpoint
 from goso_models.training.sampling import epoch_samples
 
 
@@ -47,14 +47,18 @@ def train(
     images = provenance.identities(data.images, digests)
 
     runs.check_resumable(folder, model.config, images)
-    if runs.is_finished(folder):
+    finished = runs.is_finished(folder)
+    runtime.check_agreement("what to train", model.config, digests, runtime.precision, finished)
+    if finished:
+        delete_checkpoint(folder)  # in case it was killed at the very end
         return load_model(folder)
-    runtime.wait_for_everyone()
     with runtime.sole_user_of(folder):
         if runtime.is_main:
             runs.start(folder, model.config, images)
         find_method(method).train(model.method.to(runtime.device), data, digests, epochs, folder, runtime)
+        # Each process has its own, such as batch statistics, and each goes on to predict a share.
+        runtime.take_from_main(model.method.buffers())
         if runtime.is_main:
             runs.finish(folder, model.method)
-            (folder / CHECKPOINT).unlink(missing_ok=True)
+            delete_checkpoint(folder)
     return replace(model, training_images=images)

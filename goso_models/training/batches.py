@@ -41,7 +41,7 @@ class Batches:
     def features(self, samples: Samples) -> tuple[Features, Features]:
         """Of some crops and, apart from them, some images. An epoch must draw each, mirrored as it is here."""
         image_items, crop_items = self._items(samples)
-        return _gathered(self._crops, crop_items), _gathered(self._images, image_items)
+        return self._crops.load(crop_items), self._images.load(image_items)
 
     def stream(self, batches: Iterable[Samples]) -> Iterator[ImageBatch | PairBatch]:
         def fetch(samples: Samples) -> tuple[Samples, list[Features | Tensor], list[Features | Tensor]]:
@@ -66,8 +66,3 @@ class Batches:
             self._images.items(samples.images, samples.mirror_images).ravel(),
             self._crops.items(np.searchsorted(self._used_crops, samples.crops), samples.mirror_crops),
         )
-
-
-def _gathered(features: FeatureSet, items: Ints) -> Features:
-    parts = list(features.stream(items))
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

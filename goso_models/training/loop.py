@@ -2,15 +2,14 @@
 
 import json
 import math
-import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import torch
+from torch.nn.parallel import DistributedDataParallel
 
 from goso_bench.errors import GosoError
 from goso_bench.files import write_bytes
@@ -53,25 +52,30 @@ def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Pat
 
     optimiser = Optimiser(method, settings)
     first = optimiser.restore(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else 0
+    runtime.check_agreement("the step to resume from", first)
     steps = range(first, len(epochs) * steps_per_epoch)
     stream = batches.stream(
         epochs[step // steps_per_epoch].rows(step % steps_per_epoch * batch_size + piece)
         for step in steps
         for piece in pieces
     )
-    shared = accelerator.prepare_model(method.train(), device_placement=False)
+    ours = type(method).__module__.startswith("goso_models.")
+    shared: torch.nn.Module = method.train()
+    unshared: Callable[[], AbstractContextManager[None]] = nullcontext
+    if accelerator.num_processes > 1:
+        # Not `accelerator.prepare`: a user's launch config can make it shard the weights that the optimiser holds.
+        shared = DistributedDataParallel(method, find_unused_parameters=not ours)
+        unshared = shared.no_sync
+    if runtime.is_main:
+        _cut_log(folder / LOG, first)
     checkpointed = time.monotonic()
-    with (
-        _log(folder / LOG, first, runtime) as log,
-        _repeatable(method),
-        runtime.progress("Training steps", len(steps)) as progress,
-    ):
+    with _repeatable(strictly=ours), runtime.progress("Training steps", len(steps)) as progress:
         for step in steps:
             torch.manual_seed(hash((settings.seed, step, accelerator.process_index)))
             total = torch.zeros((), device=runtime.device)
             for piece in pieces:
                 batch = next(stream)
-                with nullcontext() if piece is pieces[-1] else accelerator.no_sync(shared):
+                with nullcontext() if piece is pieces[-1] else unshared():
                     with runtime.autocast():
                         # Gradients are averaged over processes, so each piece weighs its share of the whole batch.
                         loss = shared(batch) * (len(piece) * accelerator.num_processes / batch_size)
@@ -82,31 +86,41 @@ def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Pat
             if not math.isfinite(mean_loss + norm):
                 raise GosoError(f"Training diverged at step {step + 1}. Lower --learning-rate, and use another --out.")
             record = {"step": step + 1, "epoch": step // steps_per_epoch + 1, "loss": mean_loss, "learning_rate": rate}
-            print(json.dumps(record | {"gradient_norm": norm, "precision": runtime.precision}), file=log, flush=True)
-            if runtime.is_main and time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
-                optimiser.save(folder / CHECKPOINT, step + 1)
-                checkpointed = time.monotonic()
+            if runtime.is_main:
+                _log(folder / LOG, record | {"gradient_norm": norm, "precision": runtime.precision})
+                if time.monotonic() - checkpointed >= CHECKPOINT_SECONDS:
+                    optimiser.save(folder / CHECKPOINT, step + 1)
+                    checkpointed = time.monotonic()
             progress.advance()
     method.eval()
-    accelerator.free_memory()
 
 
-def _log(path: Path, steps_done: int, runtime: Runtime) -> TextIO:
-    """The log, cut back to the checkpoint."""
-    if not runtime.is_main:
-        return Path(os.devnull).open("w")
+def delete_checkpoint(folder: Path) -> None:
+    """With what a run that was killed while saving it left."""
+    for path in (*folder.glob(CHECKPOINT), *folder.glob(f".{CHECKPOINT}.*")):
+        path.unlink(missing_ok=True)
+
+
+def _cut_log(path: Path, steps_done: int) -> None:
     earlier = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     write_bytes(path, b"".join(earlier[:steps_done]))
-    return path.open("a")
+
+
+def _log(path: Path, record: Mapping[str, object]) -> None:
+    try:
+        with path.open("a") as log:
+            print(json.dumps(record), file=log)
+    except OSError as error:
+        error.filename = str(path)  # A failed write names no file.
+        raise
 
 
 @contextmanager
-def _repeatable(method: Method) -> Iterator[None]:
+def _repeatable(strictly: bool) -> Iterator[None]:
     """Deterministic kernels, without which a GPU gives another result each time. Others' methods may lack them."""
     before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    torch.use_deterministic_algorithms(True, warn_only=not type(method).__module__.startswith("goso_models."))
+    torch.use_deterministic_algorithms(True, warn_only=not strictly)
     try:
         yield
     finally:

@@ -47,7 +47,7 @@ class Optimiser:
 
     def restore(self, path: Path) -> int:
         """Returns the number of steps done."""
-        tensors = load_tensors(path)
+        tensors = load_tensors(path, "Delete it, and training starts again from the first step.")
         steps_done, state = int(tensors.pop("steps_done")), self._method.state_dict()
         for key, value in tensors.items():
             owner, name, *part = key.split("/")

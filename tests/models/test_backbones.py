@@ -102,3 +102,8 @@ def test_a_damaged_checkpoint_is_refused(name, content, tmp_path):
 def test_an_unknown_backbone_gets_a_suggestion(name):
     with pytest.raises(GosoError, match=r"no backbone named .* Did you mean .*resnet18\.a1_in1k"):
         Backbone(name)
+
+
+def test_a_name_that_timm_has_retired_is_refused():
+    with pytest.raises(GosoError, match="no backbone named 'tv_resnet50'"):
+        Backbone("tv_resnet50", pretrained=False)

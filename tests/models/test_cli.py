@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import goso_models
 
@@ -110,9 +111,18 @@ def test_a_damaged_or_newer_run_is_refused(models_cli, toy, toy_run, tmp_path):
         ("config.json", json.dumps(config | {"format_version": 2}), "Upgrade goso-bench"),
         ("config.json", json.dumps(config | {"method": "tfa"}), "do not fit its config"),
         ("model.safetensors", "cut short", "damaged"),
+        ("config.json", " " * (17 << 20), "larger than such a file may be (16 MiB)"),
     ):
         (run / name).write_text(content)
         assert message in models_cli("predict", run, "--split", toy.folder, "--out", tmp_path / "p.parquet").stderr
+
+
+def test_a_gpu_without_memory_gives_no_traceback(models_cli, toy, tiny_options, monkeypatch):
+    def exhausted(*_, **__):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("goso_models.prediction.api.predict", exhausted)
+    assert "lower --micro-batch-size" in models_cli("predict", "frozen", *tiny_options, "--split", toy.folder).stderr
 
 
 def test_without_torch_help_works_and_a_command_says_what_to_install(toy, tmp_path):

@@ -13,8 +13,10 @@ from goso_bench.leaderboard import check, entry_from_results, load_entries
 from goso_bench.splits.rules import CROWD_ONLY
 from goso_models.reproduce import jobs
 from goso_models.reproduce.api import Reproduction
+from goso_models.reproduce.choices import read_tuned
 from goso_models.reproduce.claims import judge_claims
 from goso_models.reproduce.plan import Row, plan_path, read_plan
+from goso_models.reproduce.results import read_results
 from goso_models.reproduce.tuning import tune
 
 PLAN = """
@@ -174,6 +176,9 @@ def test_the_full_scale_plan_has_the_papers_head_and_recipe(toy, tmp_path):
         ("[tables.1-coco]", '[tables."../1"]', "is not a plan"),
         ('"frozen", "sea"] }', '"frozen"], rerank = 5 }', "cannot have `rerank`"),
         ('"resnet50", checkpoint = "moco.pth.tar"', '"resnet18", checkpoint = "tiny.safetensors"', "does not fit"),
+        ("[tables.1-coco]", "[tables.Readme]", "is not a plan"),
+        ('"frozen", "sea"]', '"sea", ' * 101 + "]", "length <= 100"),
+        ("checkpoint =", 'family = "Swin", checkpoint =', "have one `family`"),
         ('recipe = "small"', 'tune_on = "Tinny"', "`tune_on` in"),
         ("[tuning]", "[tuning]\nft = [{ epochs = 2 }]", "as many trials for every method"),
     ],
@@ -182,6 +187,56 @@ def test_a_wrong_plan_is_refused_before_any_job(old, new, message, plan, toy, tm
     plan[0].write_text(PLAN.replace(old, new))
     with pytest.raises(GosoError, match=message):
         Reproduction(str(plan[0]), {"coco": toy.folder}, tmp_path, checkpoints=plan[2])
+
+
+def test_a_split_whose_two_folders_moved_apart_and_rows_that_share_a_name(models_cli, plan, toy_files, tmp_path):
+    split = toy_files.build("split", images="none")
+    for part in ("test", "train"):
+        (tmp_path / f"new-{part}").mkdir()
+        (toy_files.root / part).rename(tmp_path / f"new-{part}" / part)
+    # `tfa` reads the last stage alone, so its name does not tell its stages.
+    rows = (f'{{ backbones = ["=Tiny_&"], methods = ["tfa"]{more} }}' for more in ("", ", settings.stages = [4]"))
+    plan[0].write_text(PLAN.split("[tables")[0] + f'[tables.one]\ntitle = "One"\nrows = [{", ".join(rows)}]')
+    command = ["reproduce", *plan, "--coco", split.folder, "--out", tmp_path / "out", "--root", tmp_path / "new-test"]
+    assert "missing" in models_cli(*command).stderr
+    assert models_cli(*command, "--train-root", tmp_path / "new-train").exit_code == 0
+    first, second = sorted(entry.name for entry in load_entries(tmp_path / "out/leaderboard"))
+    assert second == f"{first} (tfa, stages 4)"
+    assert "small recipe and epochs 1" in (tmp_path / "out/tables/README.md").read_text()
+
+
+def test_a_dry_run_gives_ones_own_loss_the_labels_of_its_pairs(models_cli, plan, toy, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    loss = "def loss(self, batch): return super().loss(batch) + batch.labels[:, 0, self.class_count - 1].sum()"
+    Path("labelled.py").write_text(f"from goso_models.methods.fusion import SEA\nclass Labelled(SEA):\n {loss}")
+    plan[0].write_text(PLAN.split("[tables.2")[0].replace('"frozen", "sea"', '"labelled:Labelled"'))
+    assert "all 1 jobs" in models_cli("reproduce", *plan, "--coco", toy.folder, "--dry-run").stdout
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda tuned: tuned["choices"][0]["trials"].clear(), "damaged.*trials"),
+        (lambda tuned: tuned["choices"][0]["row"].update(settings="[4]"), "damaged.*row"),
+        (lambda tuned: tuned.update(recipe=" " * (17 << 20)), "larger than"),
+    ],
+)
+def test_edited_tuned_settings_are_refused(edit, message, tmp_path):
+    tuned = json.loads(plan_path("sample").with_name("sample-tuned.json").read_text())
+    (tmp_path / "tuned.json").write_text(json.dumps(tuned), "utf-8-sig")
+    assert read_tuned(tmp_path / "tuned.json").recipe == "small"
+    edit(tuned)
+    (tmp_path / "tuned.json").write_text(json.dumps(tuned))
+    with pytest.raises(GosoError, match=message):
+        read_tuned(tmp_path / "tuned.json")
+
+
+def test_huge_results_are_refused_unread(tmp_path):
+    with (tmp_path / "results.json").open("wb") as file:
+        file.truncate(17 << 20)
+    with pytest.raises(GosoError, match="16 MiB"):
+        read_results(tmp_path / "results.json")
 
 
 def test_a_row_of_ones_own_method_follows_its_options_and_its_code(plan, toy, monkeypatch, tmp_path):

@@ -32,12 +32,22 @@ def test_options_win_over_the_file_and_the_file_over_the_recipe(tmp_path):
         ("options = 3", "options"),
         ('recipe = "tiny"', "'paper', 'small'"),
         ("epochs: 3", "not valid TOML"),
+        ("seed = 1\nepochs =\xa03", r"line 2.*'epochs =\\xa03'"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("#" * (2 << 20), "larger than"),
+        ("epochs = 3\nEpochs = 4", "both 'epochs' and 'Epochs'"),
+        ("batch-size = 3\nbatch_size = 4", "one setting"),
+        ("\n" + "a." * 400_000 + "a = 1", "more than 16 parts in line 2"),
+        ("[" + "'a.' . " * 16 + "a]", "more than 16 parts"),
+        ("options = {" + '"\\"".' * 16 + "a = 1}", "more than 16 parts"),
+        ("options." * 15 + "a = 1\nb = '" + '\\" ' * 300_000 + "'", "'b' is not a setting"),
+        ("# caf\udce9", "not in UTF-8"),
     ],
-    ids=range(11),
+    ids=range(19),
 )
 def test_a_wrong_setting_is_named(text, message, tmp_path):
-    (tmp_path / "c.toml").write_text(text)
+    (tmp_path / "c.toml").write_text(text, "utf-8", "surrogateescape")
     with pytest.raises(GosoError, match=message):
-        resolve_settings("sea", config=tmp_path / "c.toml")
+        resolve_settings(
+            "sea", config=tmp_path / "c.toml", changes={"options": {"a": 1}} if text == "options = 3" else {}
+        )

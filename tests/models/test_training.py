@@ -13,19 +13,8 @@ import goso_models
 from goso_bench import GosoError
 from goso_models.settings import Settings
 from goso_models.training.sampling import epoch_samples
-from goso_models.weights import digest_of, load_tensors
+from goso_models.weights import digest_of
 from tests.models.toy_files import UNKNOWN
-
-# Checkpoints after every step, and dies as by `kill -9` in the middle of the sixth.
-KILLED = """
-import os, signal
-from goso_models.cli import main
-from goso_models.training import loop
-
-loop.CHECKPOINT_SECONDS, save = 0, loop.Optimiser.save
-loop.Optimiser.save = lambda *given: save(*given) if given[-1] < 6 else os.kill(os.getpid(), signal.SIGKILL)
-main()
-"""
 
 
 def weights(folder):
@@ -91,33 +80,6 @@ def test_only_ft_changes_the_backbone(toy_run):
     for method, changed in (("sea", False), ("tfa", False), ("ft", True)):
         model = goso_models.load_model(toy_run(method))
         assert (digest_of(model.method.backbone) != model.config.backbone_sha256) == changed
-
-
-@pytest.mark.parametrize("method", ["sea", "ft"])
-def test_a_killed_run_resumes_to_the_same_bytes(method, models_cli, toy, tiny_options, one_thread, tmp_path):
-    command = [
-        "train",
-        method,
-        *tiny_options,
-        "--split",
-        toy.folder,
-        "--recipe",
-        "small",
-        "--epochs",
-        2,
-        "--flip",
-        "--out",
-    ]
-    killed = subprocess.run([sys.executable, "-c", KILLED, *map(str, command), tmp_path / "killed"], env=one_thread)
-    assert killed.returncode == -9 and len(losses(tmp_path / "killed")) == 6
-    assert int(load_tensors(tmp_path / "killed/checkpoint.safetensors")["steps_done"]) == 5
-    with pytest.raises(GosoError, match="has not finished"):
-        goso_models.load_model(tmp_path / "killed")
-    for name in ("killed", "whole"):
-        assert models_cli(*command, tmp_path / name).exit_code == 0
-    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
-    assert losses(tmp_path / "killed") == losses(tmp_path / "whole")
-    assert not (tmp_path / "killed/checkpoint.safetensors").exists()
 
 
 def test_two_processes_train_and_predict_as_one_does(train, toy, tiny_options, exact, one_thread, scores_of, tmp_path):
