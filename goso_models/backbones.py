@@ -123,7 +123,8 @@ def resized_pixels(image: Image.Image, width: int, height: int) -> Tensor:
 
 def default_image_size(name: str) -> int:
     stated = re.search(r"_(\d{3})$", name.partition(".")[0])
-    return int(stated[1]) if stated else 224
+    # In other names, such as resnetv2_101, the number is a depth or a width.
+    return int(stated[1]) if stated and int(stated[1]) == pretrained_config(name).input_size[-1] else 224
 
 
 def pretrained_config(name: str) -> Any:

@@ -77,7 +77,8 @@ class FeatureSet:
 
     def __init__(self, extractor: Extractor, images: Images, digests: Sequence[str], mirrored: bool = False) -> None:
         self.extractor, self.images, self.digests = extractor, images, digests
-        self._keys = [*digests, *(f"{digest}-mirrored" for digest in digests if mirrored)]
+        keys = images.pixel_keys(digests)
+        self.keys = [*keys, *(f"{key}-mirrored" for key in keys if mirrored)]
         self._cache: FeatureCache | None = None
         self._resident: tuple[Ints, Features] | None = None
 
@@ -92,17 +93,17 @@ class FeatureSet:
         extractor, runtime = self.extractor, self.extractor.runtime
         if extractor.reads_pixels or not runtime.cache_bytes:
             return
-        wanted = list(range(len(self._keys))) if items is None else items.tolist()
+        wanted = list(range(len(self.keys))) if items is None else items.tolist()
         cache, fits = extractor.caches[0], False
         with _doing_without_the_cache(label):
-            fits = cache.make_room({self._keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
+            fits = cache.make_room({self.keys[item] for item in wanted}, extractor.bytes_each, runtime.cache_bytes)
             if not fits and runtime.is_main:
                 gigabytes = len(wanted) * extractor.bytes_each / 1e9
                 logger.warning(_NOT_CACHED, label, f"{gigabytes:.1f} GB do not fit")
         runtime.wait_for_everyone()
         if fits:
             with _doing_without_the_cache(label), cache.filling(runtime.accelerator.local_process_index):
-                self._compute(label, [item for item in runtime.local_share(wanted) if self._keys[item] not in cache])
+                self._compute(label, [item for item in runtime.local_share(wanted) if self.keys[item] not in cache])
             self._cache = cache
         runtime.wait_for_everyone()
 
@@ -126,7 +127,7 @@ class FeatureSet:
         """The reading half of `stream`, for any thread: each item's cached features, or else its pixels."""
         if self._resident:
             return []
-        return [(self._cache and self._cache.read(self._keys[item])) or self._pixels(item) for item in items.tolist()]
+        return [(self._cache and self._cache.read(self.keys[item])) or self._pixels(item) for item in items.tolist()]
 
     def finish(self, items: Ints, fetched: list[Features | Tensor]) -> Features:
         """The computing half of `stream`."""
@@ -150,9 +151,9 @@ class FeatureSet:
                 batch = list(islice(remaining, len(features["pooled"])))
                 on_host = {name: feature.cpu() for name, feature in features.items()}
                 for row, item in enumerate(batch):
-                    cache.write(self._keys[item], {name: feature[row] for name, feature in on_host.items()})
-                    if self._keys[item] not in pooled_cache:
-                        pooled_cache.write(self._keys[item], {"pooled": on_host["pooled"][row]})
+                    cache.write(self.keys[item], {name: feature[row] for name, feature in on_host.items()})
+                    if self.keys[item] not in pooled_cache:
+                        pooled_cache.write(self.keys[item], {"pooled": on_host["pooled"][row]})
                 progress.advance(len(batch))
 
     def _pixels(self, item: int) -> Tensor:

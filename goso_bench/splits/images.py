@@ -62,6 +62,10 @@ class Images(Sequence[Image.Image]):
     def digests(self) -> list[str]:
         """A SHA-256 for each image, over what its pixels are made from. A photograph's is that of its file."""
 
+    def pixel_keys(self, digests: Sequence[str]) -> list[str]:
+        """From their `digests`, names that differ wherever the decoded pixels may."""
+        return list(digests)
+
     @abstractmethod
     def prepare(self) -> None:
         """Download what is to be downloaded, and fail now if an image is missing."""
@@ -121,6 +125,11 @@ class Photographs(Images):
 
     def digests(self) -> list[str]:
         return self._hash_each(self._read)
+
+    def pixel_keys(self, digests: Sequence[str]) -> list[str]:
+        # The recorded size and the rule decide whether an EXIF rotation applies.
+        rule, sizes = "-exif" * (self._exif == "apply"), self._sizes[self._rows].tolist()
+        return [f"{digest}-{width}x{height}{rule}" for digest, (width, height) in zip(digests, sizes, strict=True)]
 
 
 class CutCrops(Images):

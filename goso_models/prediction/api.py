@@ -81,7 +81,7 @@ def predict(
             order = np.argsort(split.truth.crops.classes[split.query_rows(crops.ids)], kind="stable")
         blocks = in_blocks(order, scorer.queries_at_once)
         code = source_digest(model.config.method)
-        job = model.config, digest_of(method), code, split.fingerprint, gallery.digests, query_features.digests
+        job = model.config, digest_of(method), code, split.fingerprint, gallery.keys, query_features.keys
         parts = Parts(out, *job, flags, runtime.precision, scorer.queries_at_once)
         runtime.check_agreement("what to predict", parts.key)
         numbers = [number for number in runtime.share(list(range(len(blocks)))) if number not in parts]

@@ -6,7 +6,7 @@ import torch
 import torchvision
 
 from goso_bench import GosoError
-from goso_models.backbones import Backbone
+from goso_models.backbones import Backbone, default_image_size
 from goso_models.methods.registry import METHODS
 from goso_models.settings import Settings
 
@@ -107,3 +107,11 @@ def test_an_unknown_backbone_gets_a_suggestion(name):
 def test_a_name_that_timm_has_retired_is_refused():
     with pytest.raises(GosoError, match="no backbone named 'tv_resnet50'"):
         Backbone("tv_resnet50", pretrained=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("deit_base_patch16_384.fb_in1k", 384), ("resnetv2_101", 224), ("regnety_008", 224), ("resnet18", 224)],
+)
+def test_a_number_in_a_name_is_the_default_size_only_if_it_is_a_size(name, size):
+    assert default_image_size(name) == size

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import ExifTags, Image
 
 import goso_bench
 import goso_models
@@ -149,6 +150,17 @@ def test_the_cache_key_covers_weights_preprocessing_precision_and_pixels(
         assert backbone_images() == everything
 
 
+def test_features_are_not_reused_under_the_other_exif_rule(predict, tiny, toy_files):
+    path, upside_down = toy_files.root / "test/7.png", Image.Exif()
+    upside_down[ExifTags.Base.Orientation] = 3
+    Image.open(path).copy().save(path, exif=upside_down)
+    frozen = goso_models.load_model("frozen", **tiny)
+    ignored, applied = (toy_files.build(rule, images="none", exif=rule) for rule in ("ignore", "apply"))
+    before, after = predict(frozen, ignored), predict(frozen, applied)
+    other_queries = applied.source_image_ids() != 7
+    assert applied.gallery_ids[(before != after)[other_queries].any(0)].tolist() == [7]
+
+
 def test_methods_share_features_and_a_damaged_file_is_computed_again(
     predict, toy_run, tiny, toy, backbone_images, tmp_path
 ):
@@ -157,7 +169,7 @@ def test_methods_share_features_and_a_damaged_file_is_computed_again(
     backbone_images()
     predict(runs[1], toy), predict(runs[2], toy)
     assert backbone_images() == 0
-    for path in (tmp_path / "cache/features").glob(f"*/{toy.gallery().digests()[5]}"):
+    for path in (tmp_path / "cache/features").glob(f"*/{toy.gallery().digests()[5]}*"):
         path.write_bytes(path.read_bytes()[:100])
     assert np.array_equal(predict(runs[0], toy), expected) and backbone_images() == 1
 
