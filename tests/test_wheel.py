@@ -52,14 +52,15 @@ def link_distributions(lines, site_packages, extras=()):
 
 
 def files_in(folder, pattern="**/*"):
-    found = (path for path in folder.glob(pattern) if path.is_file() and not path.name.startswith("."))
-    return {path.relative_to(folder): path.read_bytes() for path in found if path.suffix != ".pyc"}
+    return {path.relative_to(folder) for path in folder.glob(pattern) if path.is_file() and path.name[0] != "."}
 
 
 def test_the_wheel_holds_the_whole_tree_and_works_outside_it(tmp_path):
     """One test, since pytest-xdist would build a shared wheel once for each worker."""
     source, prefix, work = (tmp_path / name for name in ("source", "environment", "work"))
     copy_sources(source)
+    (source / "splits/built").mkdir()
+    (source / "splits/built/photographs.parquet").touch()
     run(sys.executable, "-c", "from setuptools.build_meta import build_sdist; build_sdist('..')", cwd=source)
     run(*PIP, "wheel", "--no-index", "--no-deps", "--no-build-isolation", *tmp_path.glob("*.tar.gz"), cwd=tmp_path)
     venv.create(prefix, symlinks=True)
@@ -68,7 +69,8 @@ def test_the_wheel_holds_the_whole_tree_and_works_outside_it(tmp_path):
     run(*PIP, "--python", prefix, "install", "--no-index", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
 
     for package in PACKAGES:
-        assert files_in(site_packages / package.name).keys() == files_in(package).keys()
+        sources = {path for path in files_in(source / package.name) if path.suffix != ".pyc"}
+        assert files_in(site_packages / package.name) == sources
     assert files_in(site_packages / "goso_definitions") == files_in(PROJECT / "splits", "*")
     assert list(site_packages.glob("goso_bench-*/licenses/LICENSE"))
 
