@@ -16,6 +16,7 @@ test-lowest: $(BIN)/uv
 	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct --editable '.[models]'
 	$(BIN)/uv pip freeze --python .venv-lowest --exclude-editable > .venv-lowest/versions.txt
 	$(BIN)/uv pip install --python .venv-lowest --constraints .venv-lowest/versions.txt --editable '.[test]'
+	.venv-lowest/bin/goso-bench leaderboard check
 	.venv-lowest/bin/pytest $(ARGS)
 
 lint: .venv/installed-test
