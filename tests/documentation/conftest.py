@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,7 @@ def reader(given_files, tmp_path, monkeypatch):
     """The names that a page's Python takes for granted."""
     monkeypatch.chdir(shutil.copytree(given_files, tmp_path / "reader"))
     monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "my_method", raising=False)
     return {"embed": colour_embeddings}
 
 

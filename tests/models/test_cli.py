@@ -39,6 +39,7 @@ def test_the_documented_method_trains_and_is_scored(models_cli, toy, tiny_option
     page = (DOCS / "own-method.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "my_method", raising=False)  # The test of the pages imports one too.
     shutil.copytree(toy.folder, "splits/toy")
     Path("my_method.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     training, evaluation = (
