@@ -6,18 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from goso_bench.arrays import Ints
 from goso_bench.data.image_sources import Download
 from goso_bench.errors import GosoError
 from goso_bench.splits import tables
 from goso_bench.splits.benchmarks import Reading, Side
 from goso_bench.splits.content import GroundTruth, Labelled, TrainingTruth
-from goso_bench.splits.images import CutCrops, Images, Photographs
+from goso_bench.splits.image_files import ImageFiles
+from goso_bench.splits.images import CutCrops, Photographs
 from goso_bench.splits.labelling import crop_masks
 
 
 class Content(NamedTuple):
     table: pa.Table
-    images: Images | None = None
+    images: ImageFiles | None = None
+    crop_rows: Ints | None = None  # which of the crops; None for the photographs
 
 
 def test_tables(side: Side, truth: GroundTruth, reading: Reading, embedded: bool) -> dict[tables.TableName, Content]:
@@ -31,7 +34,7 @@ def test_tables(side: Side, truth: GroundTruth, reading: Reading, embedded: bool
         masks and [masks[row] for row in small],
     )
     return {
-        tables.SMALL_QUERIES: Content(small_table, queries.images and queries.images.subset(small)),
+        tables.SMALL_QUERIES: Content(small_table, queries.images, small),
         tables.LARGE_QUERIES: queries,
         tables.GALLERY: Content(gallery.table.append_column("objects", boxes), gallery.images),
         tables.CLASSES: Content(tables.classes_table(truth)),
@@ -63,5 +66,6 @@ def _gallery_and_crops(
         photographs.prepare()
     except GosoError as error:
         raise GosoError(f"{error} To build from the labels alone, use --images none.") from None
-    cut = CutCrops(np.arange(len(crops)), photographs, truth.crops.images, truth.crops.boxes, masks)
-    return Content(gallery, photographs), Content(crops, cut)
+    rows, sources = np.arange(len(crops)), truth.crops.images
+    files = ImageFiles(photographs, CutCrops(rows, photographs, sources, truth.crops.boxes, masks), sources)
+    return Content(gallery, files), Content(crops, files, rows)

@@ -16,7 +16,7 @@ from goso_bench.splits import benchmarks, labelling, tables
 from goso_bench.splits.assembly import test_tables, training_tables
 from goso_bench.splits.card import dataset_card
 from goso_bench.splits.definitions import DEFINED, definition, is_pinned
-from goso_bench.splits.export import write_table
+from goso_bench.splits.export import write_tables
 from goso_bench.splits.manifest import (
     GIT_IGNORE,
     MANIFEST,
@@ -111,7 +111,7 @@ def build_split(
         classes_without_queries=truth.classes.subset(~np.isin(range(len(truth.classes)), truth.crops.classes)).names,
     )
     with replacing_folder(folder, _OUR_FILES) as fresh:
-        hashes = {table: write_table(fresh / tables.file_name(table), *content) for table, content in contents.items()}
+        hashes = write_tables(fresh, contents)
         (fresh / _CARD).write_bytes(dataset_card(manifest, hashes).encode())
         write_manifest(fresh, manifest, Sources(chosen.test.source, chosen.train.source if chosen.train else None))
     return Split(folder)

@@ -1,7 +1,8 @@
 """Writing tables so that Hugging Face `datasets` opens them."""
 
 import json
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goso_bench.arrays import to_binary
-from goso_bench.data.pixels import encode_losslessly
 from goso_bench.files import file_sha256
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
-from goso_bench.splits.images import Images, Photographs
+from goso_bench.splits.assembly import Content
+from goso_bench.splits.tables import TableName, file_name
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 # A row group is the least that can be read, so one of a few megabytes keeps random access cheap.
@@ -21,26 +22,24 @@ _PHOTOGRAPHS_PER_GROUP, _CROPS_PER_GROUP = 16, 64
 _BYTES_THAT_END_A_GROUP = 1 << 25
 
 
-def write_table(path: Path, table: pa.Table, images: Images | None) -> str:
-    """Write `table`, with an `image` column if there are `images`, and return the file's SHA-256."""
-    path.parent.mkdir(exist_ok=True)
-    if images is None:
-        pq.write_table(table, path)
-    else:
-        _write_with_images(path, table, images)
-    return file_sha256(path)
+def write_tables(folder: Path, contents: Mapping[TableName, Content]) -> dict[TableName, str]:
+    """Write each table, with an `image` column if it has images, and return the files' SHA-256."""
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        for name, (table, images, crop_rows) in contents.items():
+            (path := folder / file_name(name)).parent.mkdir(exist_ok=True)
+            if images is None:
+                pq.write_table(table, path)
+            elif crop_rows is None:
+                _write_with_images(path, table, images.of_photographs(), _PHOTOGRAPHS_PER_GROUP)
+            else:
+                _write_with_images(path, table, images.of_crops(crop_rows, spool), _CROPS_PER_GROUP)
+    return dict(zip(contents, thread_map(file_sha256, (folder / file_name(name) for name in contents)), strict=True))
 
 
-def _write_with_images(path: Path, table: pa.Table, images: Images) -> None:
+def _write_with_images(path: Path, table: pa.Table, contents: Iterator[bytes], group_size: int) -> None:
     schema = table.schema.append(pa.field("image", _IMAGE))
     features = {field.name: _feature(field.type) for field in schema}
     schema = schema.with_metadata({"huggingface": json.dumps({"info": {"features": features}})})
-    contents: Iterator[bytes]
-    if isinstance(images, Photographs):
-        contents, group_size = thread_map(images.checked_bytes, range(len(images))), _PHOTOGRAPHS_PER_GROUP
-    else:
-        contents = thread_map(lambda position: encode_losslessly(images[position]), range(len(images)))
-        group_size = _CROPS_PER_GROUP
     with (
         pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer,
         Progress(f"Writing {path.parent.name}/{path.name}", len(table)) as progress,

@@ -101,11 +101,12 @@ class Photographs(Images):
     def file_names(self) -> list[str]:
         return [self._paths[row] for row in self._rows]
 
-    def checked_bytes(self, position: int) -> bytes:
-        """The file's own bytes, once they are known to decode."""
+    def file_bytes(self, position: int, check: bool) -> bytes:
+        """With `check`, only once they are known to decode."""
         row = int(self._rows[position])
         content = self._read(row)
-        self._from_bytes(content, row)
+        if check:
+            self._from_bytes(content, row)
         return content
 
     def prepare(self) -> None:
@@ -150,6 +151,9 @@ class CutCrops(Images):
         position, last = int(self._images[row]), self._last_decoded
         photograph = last[1] if last and last[0] == position else self._photographs[position]
         self._last_decoded = position, photograph
+        return self.cut_from(photograph, row)
+
+    def cut_from(self, photograph: Image.Image, row: int) -> Image.Image:
         x0, y0, x1, y1 = self._boxes[row].tolist()
         if self._masks is None:
             return photograph.crop((x0, y0, x1, y1))
