@@ -63,9 +63,8 @@ def to_lists(values: NDArray[Any], lengths: Ints) -> pa.Array:
     return pa.ListArray.from_arrays(to_arrow(_offsets(lengths)), to_arrow(values))
 
 
-def from_lists(column: pa.ChunkedArray) -> tuple[Ints, NDArray[Any]]:
+def from_lists(lists: pa.Array) -> tuple[Ints, NDArray[Any]]:
     """Flatten a list column into each element's row and its value."""
-    lists = column.combine_chunks()
     return np.repeat(np.arange(len(lists)), np.diff(to_numpy(lists.offsets))), to_numpy(lists.flatten())
 
 

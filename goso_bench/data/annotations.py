@@ -34,7 +34,7 @@ class ImageRecord(msgspec.Struct, gc=False):
     neg_category_ids: list[int] | None = None
 
     def url_path(self) -> str:
-        return "/".join((self.coco_url or "").split("/")[-2:])
+        return "/".join((self.coco_url or "").rsplit("/", 2)[-2:])
 
 
 class _Box(msgspec.Struct, gc=False):
@@ -135,7 +135,8 @@ def _to_arrays(
         _positions(category_ids, negative_ids, f"{name} has neg_category_ids with category")
         negatives = np.repeat(np.arange(len(images)), [len(ids) for ids in lists]), negative_ids
 
-    sizes = np.array([(image.width or 0, image.height or 0) for image in images], np.int64)
+    widths, heights = [image.width or 0 for image in images], [image.height or 0 for image in images]
+    sizes = np.column_stack([np.array(widths, np.int64), np.array(heights, np.int64)])
     if len(huge := image_ids[(sizes > MAX_IMAGE_SIDE).any(axis=1)]):
         raise GosoError(
             f"{name}: image {some_of(huge)} has a side above {MAX_IMAGE_SIDE:,} pixels. Correct its record."

@@ -47,7 +47,7 @@ def write_split_page(split: Split | StrPath, out: StrPath, *, samples: int = 6, 
 
 def _samples(truth: GroundTruth, queries: Ints, count: int) -> list[Sample]:
     """From small to large, so that they show the class's range."""
-    sides = rules.box_sides(truth.crops.boxes[queries])
+    sides = np.column_stack(rules.box_sides(truth.crops.boxes[queries]))
     chosen = _evenly(np.argsort(sides.prod(axis=1), kind="stable"), count)
     return [Sample(int(truth.query_ids[queries[place]]), *sides[place].tolist()) for place in chosen]
 

@@ -43,7 +43,7 @@ class Part:
         file = self.file
         class_rows, columns = self.box_classes(classes), self.image_columns(file.box_images)
         kept = np.flatnonzero((class_rows >= 0) & (columns >= 0))
-        boxes = rules.pixel_boxes(file.boxes[kept], file.sizes[file.box_images[kept]])
+        boxes = rules.pixel_boxes(file.boxes.take(kept, axis=0), file.sizes.take(file.box_images[kept], axis=0))
         return Crops(class_rows[kept], columns[kept], boxes), kept
 
 
@@ -117,12 +117,13 @@ def _label(part: Part, classes: Classes) -> Labelled:
     codes = np.where(crowd, rules.CROWD_ONLY, rules.POSITIVE + objects.sizes).astype(np.uint8)
     np.maximum.at(labels.reshape(-1), objects.classes * shape[1] + objects.images, codes)
 
-    candidates = objects.subset(~crowd & (rules.box_sides(objects.boxes) >= rules.MIN_CROP_SIDE).all(axis=1))
+    candidates = objects.subset(~crowd & (np.minimum(*rules.box_sides(objects.boxes)) >= rules.MIN_CROP_SIDE))
     return Labelled(classes, file.image_ids[part.image_rows], labels, _sorted_and_distinct(candidates))
 
 
 def _sorted_and_distinct(crops: Crops) -> Crops:
-    # Big-endian rows sort as bytes in numeric order, several times faster than a lexsort of six columns.
+    # Big-endian rows sort as bytes in numeric order: faster than a lexsort of six columns, once nearly in order.
+    crops = crops.subset(np.argsort(crops.images))
     fields = np.column_stack([crops.images, crops.classes, crops.boxes]).astype(">u4")
     _, first_rows = np.unique(fields.view("S24").ravel(), return_index=True)
     return crops.subset(first_rows)

@@ -36,22 +36,21 @@ def in_digest_order(ids: Iterable[int], seed: int, purpose: str) -> list[int]:
 
 def pixel_boxes(boxes: Floats, image_sizes: Ints) -> Ints:
     """From rows of x, y, w, h to rows of x0, y0, x1, y1: rounded outward, clipped to the image."""
-    hundredths = np.rint(np.clip(boxes, -1e15, 1e15) * 100).astype(np.int64)
-    start, extent = hundredths[:, :2], hundredths[:, 2:]
-    corners = np.hstack([start // 100, -(-(start + extent) // 100)])
-    clipped: Ints = np.clip(corners, 0, np.tile(image_sizes, 2))
-    return clipped
+    corners: Ints = np.rint(np.clip(boxes, -1e15, 1e15) * 100).astype(np.int64)  # in hundredths
+    for start, end in zip(corners.T[:2], corners.T[2:], strict=True):
+        end += start + 99
+    corners //= 100
+    return corners.clip(0, np.tile(image_sizes, 2), out=corners)
 
 
-def box_sides(boxes: Ints) -> Ints:
-    sides: Ints = np.maximum(boxes[:, 2:] - boxes[:, :2], 0)
-    return sides
+def box_sides(boxes: Ints) -> tuple[Ints, Ints]:
+    """Widths, and heights."""
+    return np.maximum(boxes[:, 2] - boxes[:, 0], 0), np.maximum(boxes[:, 3] - boxes[:, 1], 0)
 
 
 def size_indices(boxes: Ints) -> Ints:
     """Each pixel box's index in SIZES."""
-    sides = box_sides(boxes)
-    area = sides[:, 0] * sides[:, 1]
+    area: Ints = np.multiply(*box_sides(boxes))
     return (area > 32**2).astype(np.uint8) + (area >= 96**2)
 
 

@@ -22,7 +22,9 @@ TRAIN_QUERIES, TRAIN_GALLERY = ("train_queries", "train"), ("train_gallery", "tr
 ALL_TABLES = (SMALL_QUERIES, LARGE_QUERIES, GALLERY, CLASSES, TRAIN_QUERIES, TRAIN_GALLERY)
 
 _CROP_COLUMNS = ["category_id", "source_image_id", "box"]
-_LABEL_COLUMNS = ["image_id", "positive_category_ids", "negative_category_ids"]
+_LABEL_COLUMNS = ["positive_category_ids", "negative_category_ids", "positive_sizes"]
+_LABELS_PER_BATCH = 1 << 18
+_CODE_OF = {"crowd": rules.CROWD_ONLY} | {name: rules.POSITIVE + row for row, name in enumerate(rules.SIZES)}
 
 
 def file_name(table: TableName) -> str:
@@ -105,9 +107,15 @@ def objects_column(objects: Crops, crowds: Bools, truth: Labelled) -> pa.Array:
 
 def read_columns(folder: Path, table: TableName, columns: Sequence[str]) -> pa.Table:
     """Those of `columns` that the table has."""
+    with _opened(folder, table) as file:
+        return file.read(columns, use_threads=False)
+
+
+@contextmanager
+def _opened(folder: Path, table: TableName) -> Iterator[pq.ParquetFile]:
     path = folder / file_name(table)
     with reading_table(path), pq.ParquetFile(path.absolute()) as file:  # Arrow takes `a:b/c` for an address.
-        return file.read(columns, use_threads=False)
+        yield file
 
 
 @contextmanager
@@ -120,15 +128,11 @@ def reading_table(path: Path) -> Iterator[None]:
 
 def read_ground_truth(folder: Path) -> GroundTruth:
     classes = _read_classes(folder)
-    gallery = read_columns(folder, GALLERY, [*_LABEL_COLUMNS, "positive_sizes"])
-    sizes = gallery["positive_sizes"].combine_chunks().flatten().dictionary_encode()
-    code_of = {"crowd": rules.CROWD_ONLY} | {name: rules.POSITIVE + row for row, name in enumerate(rules.SIZES)}
-    codes = np.array([code_of[name] for name in sizes.dictionary.to_pylist()], np.uint8)[to_numpy(sizes.indices)]
-    image_ids = to_numpy(gallery["image_id"])
+    image_ids = to_numpy(read_columns(folder, GALLERY, ["image_id"])["image_id"])
     queries = read_columns(folder, LARGE_QUERIES, ["query_id", *_CROP_COLUMNS])
     query_ids = to_numpy(queries["query_id"])
     small_ids = to_numpy(read_columns(folder, SMALL_QUERIES, ["query_id"])["query_id"])
-    labels, crops = _labels(gallery, classes, codes), _crops(queries, classes, image_ids)
+    labels, crops = _read_labels(folder, GALLERY, classes), _crops(queries, classes, image_ids)
     in_small_set = IdIndex(small_ids).find(query_ids) >= 0
     if not np.array_equal(query_ids[in_small_set], small_ids):
         raise GosoError(f"The small queries in {folder} are no longer part of the large. Build the split again.")
@@ -138,10 +142,10 @@ def read_ground_truth(folder: Path) -> GroundTruth:
 def read_training_truth(folder: Path) -> TrainingTruth:
     classes = _read_classes(folder)
     known = classes.subset(classes.known)
-    gallery = read_columns(folder, TRAIN_GALLERY, [*_LABEL_COLUMNS, "contains_unknown"])
+    gallery = read_columns(folder, TRAIN_GALLERY, ["image_id", "contains_unknown"])
     image_ids = to_numpy(gallery["image_id"])
     crops = _crops(read_columns(folder, TRAIN_QUERIES, _CROP_COLUMNS), known, image_ids)
-    labels = _labels(gallery, known, rules.CROWD_ONLY)
+    labels = _read_labels(folder, TRAIN_GALLERY, known)
     return TrainingTruth(known, image_ids, labels, crops, to_numpy(gallery["contains_unknown"]))
 
 
@@ -150,17 +154,28 @@ def _read_classes(folder: Path) -> Classes:
     return Classes(to_numpy(table["category_id"]), table["category"].to_pylist(), to_numpy(table["known"]))
 
 
-def _labels(gallery: pa.Table, classes: Classes, positive_codes: Ints | int) -> NDArray[np.uint8]:
-    labels, index = np.full((len(classes), len(gallery)), rules.UNJUDGED, np.uint8), IdIndex(classes.ids)
-    for column, codes in (("negative_category_ids", rules.NEGATIVE), ("positive_category_ids", positive_codes)):
-        images, class_ids = from_lists(gallery[column])
-        labels[index.find(class_ids), images] = codes
+def _read_labels(folder: Path, table: TableName, classes: Classes) -> NDArray[np.uint8]:
+    """A batch at a time: as lists of ids, the labels take dozens of times their memory."""
+    with _opened(folder, table) as file:
+        labels = np.full((len(classes), file.metadata.num_rows), rules.UNJUDGED, np.uint8)
+        index, start, batch_rows = IdIndex(classes.ids), 0, 1 + _LABELS_PER_BATCH // max(1, len(classes))
+        for batch in file.iter_batches(batch_rows, columns=_LABEL_COLUMNS, use_threads=False):
+            positive = _size_codes(batch["positive_sizes"]) if table == GALLERY else rules.CROWD_ONLY
+            for column, codes in (("negative_category_ids", rules.NEGATIVE), ("positive_category_ids", positive)):
+                images, class_ids = from_lists(batch[column])
+                labels[index.find(class_ids), start + images] = codes
+            start += len(batch)
     return labels
+
+
+def _size_codes(lists: pa.Array) -> Ints:
+    sizes = lists.flatten().dictionary_encode()
+    return np.array([_CODE_OF[name] for name in sizes.dictionary.to_pylist()], np.uint8)[to_numpy(sizes.indices)]
 
 
 def _crops(table: pa.Table, classes: Classes, image_ids: Ints) -> Crops:
     return Crops(
         IdIndex(classes.ids).find(to_numpy(table["category_id"])),
         IdIndex(image_ids).find(to_numpy(table["source_image_id"])),
-        from_lists(table["box"])[1].reshape(-1, 4),
+        to_numpy(table["box"].combine_chunks().flatten()).reshape(-1, 4),
     )

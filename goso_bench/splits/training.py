@@ -31,7 +31,7 @@ def open_training(pixels: PixelAccess, truth: TrainingTruth, drop_unknown: bool)
     crops = pixels.crops(tables.TRAIN_QUERIES, np.arange(len(truth.crops)), truth.crops, lambda: images)
     kept_images = ~(truth.contains_unknown & drop_unknown)
     kept_crops = kept_images[truth.crops.images]
-    kept = truth.crops.subset(kept_crops)
+    kept = truth.crops.subset(kept_crops) if drop_unknown else truth.crops
     return TrainingData(
         class_ids=truth.classes.ids,
         class_names=truth.classes.names,

@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+import gc
 import json
+import sys
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
 from typing import Any
 
 import click
@@ -40,6 +43,7 @@ def device_options(command: Command) -> Command:
     )
     @wraps(command)
     def with_runtime(device: Any, precision: Any, **others: Any) -> None:
+        _import_libraries()
         import torch
 
         from goso_models.runtime import Runtime
@@ -56,6 +60,18 @@ def device_options(command: Command) -> Command:
         runtime.accelerator.state.destroy_process_group()
 
     return with_runtime
+
+
+def _import_libraries() -> None:
+    """Their million objects are never freed, and the collector would spend a second on searching them for cycles."""
+    if "timm" not in sys.modules:
+        gc.disable()
+        try:
+            for name in ("torch", "timm", "accelerate"):
+                import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 def runtime_options(command: Command) -> Command:

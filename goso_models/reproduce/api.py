@@ -49,7 +49,12 @@ class Reproduction:
             logger.warning("%s does not exist, so its backbone's rows are left out. See --checkpoints.", absent)
         self._jobs = {
             row: [
-                experiment.job(row, opened[row.split], seed, chosen.settings_for(row, self.plan) if chosen else {})
+                experiment.job(
+                    row,
+                    opened[row.split],
+                    seed,
+                    chosen.settings_for(row, self.plan) if chosen and is_trained(row.method) else {},
+                )
                 for seed in range(seeds if is_trained(row.method) else 1)
             ]
             for row, seeds in rows.items()

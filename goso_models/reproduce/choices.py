@@ -6,7 +6,6 @@ from typing import Annotated
 import msgspec
 
 from goso_bench.errors import GosoError
-from goso_models.reproduce.experiment import is_trained
 from goso_models.reproduce.plan import BackbonePlan, Changes, Plan, Row
 from goso_models.text_files import read_json
 
@@ -36,8 +35,6 @@ class Tuned(msgspec.Struct, frozen=True, kw_only=True):
     choices: list[Choice]
 
     def settings_for(self, row: Row, plan: Plan) -> Changes:
-        if not is_trained(row.method):
-            return {}
         tried = tuned_as(row, plan)
         conditions = self.recipe, self.settings, self.backbones.get(tried.backbone)
         if conditions == (plan.recipe, plan.settings, plan.backbones[tried.backbone]):
