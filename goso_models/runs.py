@@ -23,6 +23,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     split: str
     fingerprint: str  # of the training tables
     class_names: list[str]
+    exif_applied: bool = False  # It changes the pixels, and no fingerprint.
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 import io
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
@@ -12,11 +13,12 @@ from filelock import FileLock
 from goso_bench.data.archives import Archive
 from goso_bench.data.pixels import decode
 from goso_bench.errors import GosoError
-from goso_bench.files import cache_folder, replacing, write_bytes
+from goso_bench.files import cache_folder, file_sha256, replacing, write_bytes
 from goso_bench.progress import Progress
 
 _TIMEOUT_SECONDS = 60
 _IMAGE_ATTEMPTS = 3
+_ADVICE = "Run the command again, or give your own copy with --root."
 
 
 def download_folder() -> Path:
@@ -32,7 +34,7 @@ def fetch_archive(archive: Archive) -> Path:
             return target
         with replacing(target) as partial, Progress(f"Downloading {archive.name}, bytes", archive.bytes) as progress:
             with partial.open("wb") as file:
-                _download(url, file, progress)
+                _download(url, file, progress, archive.bytes)
             if not archive.matches(partial):
                 raise _failed(url, "its checksum is not the official archive's")
     return target
@@ -44,7 +46,7 @@ def fetch_image(url: str, target: Path, most_bytes: int) -> None:
     for attempts_left in reversed(range(_IMAGE_ATTEMPTS)):
         content = io.BytesIO()
         try:
-            _download(url, content, Progress(url, most_bytes, shown=False))
+            _download(url, content, Progress(url, shown=False), most_bytes)
             _check_whole(url, content.getvalue())
         except GosoError:
             if not attempts_left:
@@ -54,6 +56,16 @@ def fetch_image(url: str, target: Path, most_bytes: int) -> None:
             return
 
 
+def fetch_file(url: str, sha256: str, target: Path, most_bytes: int, advice: str) -> None:
+    """One that is not part of a data set, so no mirror has it."""
+    if not (target.is_file() and file_sha256(target) == sha256):
+        with replacing(target) as partial, Progress("Downloading, bytes") as progress:
+            with partial.open("wb") as file:
+                _download(url, file, progress, most_bytes, advice)
+            if file_sha256(partial) != sha256:
+                raise _failed(url, "its SHA-256 is not the recorded one", advice)
+
+
 def _check_whole(url: str, content: bytes) -> None:
     try:
         decode(content, url)
@@ -61,27 +73,20 @@ def _check_whole(url: str, content: bytes) -> None:
         raise _failed(url, "it is not a whole image") from None
 
 
-def _download(url: str, file: BinaryIO, progress: Progress) -> None:
-    """At most `progress.total` bytes."""
+def _download(url: str, file: BinaryIO, progress: Progress, most_bytes: int, advice: str = _ADVICE) -> None:
+    def write(chunk: bytes) -> None:
+        progress.advance(len(chunk))
+        if progress.done > most_bytes:
+            raise _failed(url, f"it has more than {most_bytes:,} bytes", advice)
+        file.write(chunk)
+
+    counted = SimpleNamespace(write=write, flush=file.flush)  # the part of a file that pooch calls
     try:
-        pooch.HTTPDownloader(chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)(url, _Counted(url, file, progress), None)
+        pooch.HTTPDownloader(chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)(url, counted, None)
     except OSError as error:
         if error.errno:  # The disk's own. Those of the network come wrapped, with no number.
             raise
-        raise _failed(url, error) from None
-
-
-class _Counted:
-    """The part of a file that pooch calls."""
-
-    def __init__(self, url: str, file: BinaryIO, progress: Progress) -> None:
-        self._url, self._file, self._progress, self.flush = url, file, progress, file.flush
-
-    def write(self, chunk: bytes) -> None:
-        self._progress.advance(len(chunk))
-        if self._progress.done > self._progress.total:
-            raise _failed(self._url, f"it has more than {self._progress.total:,} bytes")
-        self._file.write(chunk)
+        raise _failed(url, error, advice) from None
 
 
 def _address(url: str) -> str:
@@ -89,5 +94,5 @@ def _address(url: str) -> str:
     return mirror.rstrip("/") + urlsplit(url).path if mirror else url
 
 
-def _failed(url: str, cause: object) -> GosoError:
-    return GosoError(f"Could not download {url}: {cause}. Run the command again, or give your own copy with --root.")
+def _failed(url: str, cause: object, advice: str = _ADVICE) -> GosoError:
+    return GosoError(f"Could not download {url}: {cause}. {advice}")

@@ -22,6 +22,8 @@ from goso_bench.splits.manifest import split_folders
 from goso_bench.splits.split import Split, as_split
 from goso_bench.versioned import encode_json
 
+MAX_DOWNLOAD_BYTES = 16 << 30  # five times the wide predictions of LVIS's large set
+
 
 def verify(
     entry: Entry, predictions: Sequence[StrPath] = (), split: Split | StrPath | None = None, reproduced: bool = False
@@ -96,22 +98,13 @@ def _split_of(entry: Entry, split: Split | StrPath | None) -> Split:
 
 
 def _download(run: Run) -> Path:
-    import pooch
+    from goso_bench.data.downloads import fetch_file
 
+    url, sha256 = str(run.predictions_url), str(run.predictions_sha256)
     # The suffix tells the reader a file's compression.
-    suffix = slug(Path(str(run.predictions_url).partition("?")[0]).suffix)
-    try:
-        return Path(
-            pooch.retrieve(
-                run.predictions_url,
-                run.predictions_sha256,
-                f"{run.predictions_sha256}.{suffix}",
-                cache_folder() / "predictions",
-                downloader=pooch.HTTPDownloader(timeout=60, chunk_size=1 << 20),
-            )
-        )
-    except (OSError, ValueError) as error:
-        raise GosoError(f"The predictions could not be fetched; give their file instead. {error}") from None
+    target = cache_folder() / "predictions" / f"{sha256}.{slug(Path(url.partition('?')[0]).suffix)}"
+    fetch_file(url, sha256, target, MAX_DOWNLOAD_BYTES, "Give the predictions' file instead.")
+    return target
 
 
 def _hidden_disclosure(entry: Entry, results: Sequence[Result]) -> str | None:

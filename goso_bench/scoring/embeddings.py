@@ -13,13 +13,21 @@ from goso_bench.scoring.scorer import Scorer
 from goso_bench.scoring.sources import is_table, open_sources
 from goso_bench.splits.split import Split
 
+MAX_TABLE_BYTES = 8 << 30
 _BLOCK_CELLS = 1 << 24
 
 
 def read_embeddings(table: Any, id_column: str) -> tuple[Ints, Floats]:
     """A table of `id_column` and `embedding`, in ascending id."""
     names = (id_column, "embedding")
-    batches = [batch for source in open_sources(table, [names]) for batch in source.read(names, 4096) if len(batch)]
+    batches, size = [], 0
+    for batch in filter(len, (batch for source in open_sources(table, [names]) for batch in source.read(names, 4096))):
+        if (size := size + batch.nbytes) > MAX_TABLE_BYTES:
+            raise GosoError(
+                f"The table of embeddings by {id_column} has more than {MAX_TABLE_BYTES:,} bytes unpacked. "
+                "Compute the cosines yourself, and give those as predictions."
+            )
+        batches.append(batch)
     if not batches:
         raise GosoError(f"The table of embeddings by {id_column} has no rows.")
     ids = np.concatenate([id_values(batch[id_column], id_column) for batch in batches])

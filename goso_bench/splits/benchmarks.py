@@ -1,5 +1,6 @@
 """From a benchmark's name or a user's files to what a build works on."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from os.path import normpath
@@ -119,7 +120,9 @@ def custom_benchmark(
 ) -> Benchmark:
     def side(file: Path, folder: Path | None) -> Side:
         source = Folder(str((folder or file.parent).resolve()))
-        return Side(_whole(reading.read(AnnotationFile(file), _own_path, source)), source)
+        annotations = reading.read(AnnotationFile(file), _own_path, source)
+        _refuse_repeated_photographs(annotations)
+        return Side(_whole(annotations), source)
 
     test = side(test_file, root)
     classes = class_rules.from_file(test.part.file, unknown)
@@ -157,6 +160,15 @@ def _own_path(image: ImageRecord) -> str:
 
 def _official_path(image: ImageRecord, folder: str | None) -> str:
     return f"{folder}/{image.file_name}" if folder and image.file_name else image.url_path()
+
+
+def _refuse_repeated_photographs(file: Annotations) -> None:
+    """Under a second id, a query's own photograph would count as a hit, or as a miss."""
+    if repeated := [path for path, count in Counter(map(normpath, file.paths)).items() if count > 1]:
+        raise GosoError(
+            f"{file.name} lists {len(repeated):,} image(s) under more than one id: {some_of(repeated, 3)}. "
+            "Keep one record of each. If they are different files, put their folders into file_name."
+        )
 
 
 def _refuse_shared_photographs(test: Side, train: Side) -> None:

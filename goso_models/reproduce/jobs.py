@@ -66,13 +66,18 @@ class Job:
         weights = file_sha256(self.checkpoint) if self.checkpoint else ""
         data = self.split().manifest.training_fingerprint
         method = self.row.method, source_digest(self.row.method)
-        key = digest(*map(str, (method, self.backbone, weights, self.settings, data)))
+        key = digest(*map(str, (method, self.backbone, weights, self.settings, data, *self._exif_rule)))
         return self.out / "runs" / f"{slug(f'{self.row.method} {self.row.backbone}')}-{key[:8]}"
 
     @cached_property
     def predictions(self) -> Path:
         key = digest(self.split().fingerprint, self.queries, str(self.row.osf), self.row.rerank or 0)
         return self.out / "predictions" / f"{self.run.name}-{key[:6]}.parquet"
+
+    @property
+    def _exif_rule(self) -> list[str]:
+        """It changes the pixels, and no fingerprint."""
+        return ["exif"] * (self.split().manifest.exif == "apply")
 
     def record(self) -> Record | None:
         path = self.predictions.with_suffix(".json")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from goso_bench.data.image_sources import MAX_IMAGE_BYTES
 from goso_bench.errors import GosoError
+from goso_bench.files import StrPath
 
 _READABLE = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 # Photographs that cannot be decoded are tried too, so that they are listed and not passed over in silence.
@@ -35,15 +36,17 @@ def list_photos(folder: Path) -> Listing:
                 visited.add(real)
                 unvisited.append(name)
         folders[:] = unvisited
-        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
-            if path.suffix.lower() in IMAGE_SUFFIXES:
+        # Strings, since `Path`s would take four times as long as the listing itself.
+        prefix = f"{name_of(Path(parent))}/".removeprefix("./")
+        for name in sorted(files):
+            if not name.startswith(".") and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES:
                 try:
-                    name_of(path).encode()
-                    listing.files[name_of(path)] = _status(path)
+                    (prefix + name).encode()
+                    listing.files[prefix + name] = _status(f"{parent}{os.sep}{name}")
                 except UnicodeEncodeError:
-                    listing.skipped[name_of(path)] = "Its name is not UTF-8. Rename it."
+                    listing.skipped[prefix + name] = "Its name is not UTF-8. Rename it."
                 except (OSError, GosoError) as error:
-                    listing.skipped[name_of(path)] = reason(error)
+                    listing.skipped[prefix + name] = reason(error)
     return listing
 
 
@@ -56,8 +59,8 @@ def reason(error: Exception) -> str:
     return f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
 
 
-def _status(path: Path) -> os.stat_result:
-    status = path.stat()
+def _status(path: StrPath) -> os.stat_result:
+    status = os.stat(path)  # noqa: PTH116
     if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_IMAGE_BYTES:
-        raise GosoError(f"{path.name} is not a regular file of at most {MAX_IMAGE_BYTES >> 20} MiB.")
+        raise GosoError(f"{Path(path).name} is not a regular file of at most {MAX_IMAGE_BYTES >> 20} MiB.")
     return status

@@ -37,7 +37,10 @@ def train(
         raise GosoError(f"{split} has no training images of known classes{' left' if settings.drop_unknown else ''}.")
     assert split.manifest.training_fingerprint
     training = runs.Training(
-        split=split.name, fingerprint=split.manifest.training_fingerprint, class_names=data.class_names
+        split=split.name,
+        fingerprint=split.manifest.training_fingerprint,
+        class_names=data.class_names,
+        exif_applied=split.manifest.exif == "apply",
     )
     model = new_model(method, backbone, checkpoint, settings, training)
     if not (trains_on := model.method.trains_on):

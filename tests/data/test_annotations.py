@@ -129,6 +129,7 @@ def test_a_byte_order_mark_is_skipped():
         ("annotations", {"area": float("nan")}, "It goes on 'NaN"),
         ("images", {"id": 0}, "image id 0 more than once"),
         ("categories", {"id": 0}, "category id 0 more than once"),
+        ("images", {"file_name": "./0.jpg"}, "under more than one id: 0.jpg"),
         ("images", {"id": 2**63}, "64 bits"),
         ("images", {"id": 1.5}, "$.images[1].id"),
         ("images", {"width": 2**40}, "side above"),

@@ -191,7 +191,7 @@ def test_a_full_cache_is_named_as_the_cause(mirror, cli, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(downloads._Counted, "write", full)
+        patch.setattr(downloads.Progress, "advance", full)  # as each chunk is written
         outcome = cli("build-splits", "--images", "none")
     assert_refused(outcome, downloads.download_folder() / "annotations_trainval2017.zip", "No space")
     assert not cached()

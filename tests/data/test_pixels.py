@@ -2,6 +2,7 @@
 
 import io
 import json
+from unittest.mock import Mock
 
 import msgspec
 import numpy as np
@@ -15,21 +16,22 @@ from goso_bench import GosoError
 from goso_bench.data.masks import encode_mask
 from goso_bench.data.pixels import decode
 from tests import reference
-from tests.generated import annotation_file, build_custom, encoded, pixels, rows, write_files
+from tests.generated import annotation_file, build_custom, encoded, pixels, rows, write_files, write_photographs
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
 BOX = [4, 6, 12, 10]
 
 
-def split_of(folder, content, size, **options):
-    """Three copies of one image, two of them with an object at BOX."""
+def split_of(folder, content, size, last=None, **options):
+    """Three copies of one image, two of them with an object at BOX. `last` takes the place of the third."""
     file = {
-        "images": [{"id": id_, "file_name": "odd.jpg", "width": size[0], "height": size[1]} for id_ in range(3)],
+        "images": [{"id": id_, "file_name": f"{id_}/odd.jpg", "width": size[0], "height": size[1]} for id_ in range(3)],
         "annotations": [{"image_id": id_, "category_id": 1, "bbox": BOX} for id_ in range(2)],
         "categories": [{"id": 1, "name": "thing"}],
     }
-    return build_custom(write_files(folder, {"odd.jpg": content}), file, images="test", **options)
+    files = {f"{id_}/odd.jpg": each for id_, each in enumerate([content, content, last or content])}
+    return build_custom(write_files(folder, files), file, images="test", **options)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,26 @@ def test_tiff_which_pillow_turns_by_itself_follows_the_same_rules(orientation, s
 def test_an_image_of_another_size_than_its_record_is_named(tmp_path):
     with pytest.raises(GosoError, match=r"odd\.jpg is 40×30, but its record says 80×60"):
         split_of(tmp_path, encoded(Image.new("RGB", (40, 30))), (80, 60))
+
+
+def test_a_photograph_without_a_query_is_checked_too(tmp_path):
+    whole = encoded(Image.effect_noise((40, 30), 50))
+    with pytest.raises(GosoError, match=r"2/odd\.jpg cannot be decoded"):
+        split_of(tmp_path, whole, (40, 30), last=whole[:-200])
+
+
+def test_a_build_decodes_each_photograph_once_and_gives_each_crop_its_row(tmp_path, monkeypatch):
+    test, train = annotation_file(boxes=400), annotation_file(seed=1, first_id=1000)
+    write_photographs(write_photographs(tmp_path, test), train)
+    monkeypatch.setattr("goso_bench.data.pixels.decode", decoded := Mock(wraps=decode))
+    split = build_custom(tmp_path, test, train, images="all")
+    names = {image["id"]: image["file_name"] for image in test["images"] + train["images"]}
+    assert sorted(call.args[1] for call in decoded.call_args_list) == sorted(names.values())
+    assert len(split.query_ids("small")) < len(split.query_ids("large"))
+    for table in ("queries/small", "queries/large", "train_queries/train"):
+        for row in rows(split, table):
+            expected = Image.open(tmp_path / names[row["source_image_id"]]).convert("RGB").crop(row["box"])
+            assert np.array_equal(Image.open(io.BytesIO(row["image"]["bytes"])), expected)
 
 
 @pytest.mark.parametrize(

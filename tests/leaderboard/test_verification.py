@@ -5,7 +5,7 @@ from functools import partial
 import msgspec
 import pytest
 
-from goso_bench.leaderboard import check, load_boards, load_entry, submit
+from goso_bench.leaderboard import check, load_boards, load_entry, submit, verification
 from goso_bench.leaderboard.entry import encode_entry
 
 
@@ -90,7 +90,12 @@ def test_predictions_are_fetched_from_their_address_and_checked(run, predictions
         run("submit", file, "--name", "A", "--predictions-url", url)
         run("leaderboard", "verify", "A", fails="404")
         predictions(2).rename(tmp_path / "hosted.parquet")
-        run("leaderboard", "verify", "A", fails="could not be fetched")
+        run("leaderboard", "verify", "A", fails="SHA-256 is not the recorded one")
         file.replace(tmp_path / "hosted.parquet")
+        with monkeypatch.context() as smaller:
+            smaller.setattr(verification, "MAX_DOWNLOAD_BYTES", 1000)
+            run("leaderboard", "verify", "A", fails="more than 1,000 bytes")
+        assert not list((tmp_path / "cache/predictions").iterdir())
         assert "rescored" in run("leaderboard", "verify", "A")
         server.shutdown()
+    assert "rescored" in run("leaderboard", "verify", "A")  # from the cache

@@ -205,6 +205,15 @@ def test_a_split_whose_two_folders_moved_apart_and_rows_that_share_a_name(models
     assert "small recipe and epochs 1" in (tmp_path / "out/tables/README.md").read_text()
 
 
+def test_no_job_is_taken_for_one_under_the_other_exif_rule(plan, toy_files, tmp_path):
+    def files(rule):
+        split = toy_files.build("split", images="none", exif=rule)
+        planned = Reproduction(str(plan[0]), {"coco": split.folder}, out=tmp_path, checkpoints=plan[2]).jobs
+        return {path for job in planned for path in (job.run, job.predictions)}
+
+    assert files(None) == files("ignore") and not files("ignore") & files("apply")
+
+
 def test_a_dry_run_gives_ones_own_loss_the_labels_of_its_pairs(models_cli, plan, toy, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))

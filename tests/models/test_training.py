@@ -120,6 +120,12 @@ def test_a_folder_in_use_is_never_overwritten(train, toy, toy_validation, tmp_pa
         train("sea", toy, tmp_path)
 
 
+def test_a_run_is_not_taken_for_one_under_the_other_exif_rule(train, toy_files, tmp_path):
+    train("tfa", toy_files.build("split", images="none", exif="ignore"), tmp_path / "run")
+    with pytest.raises(GosoError, match="a run with other training"):
+        train("tfa", toy_files.build("split", images="none", exif="apply"), tmp_path / "run")
+
+
 def test_a_run_is_a_hub_model_without_local_paths(toy_run, tmp_path_factory, monkeypatch):
     folder = toy_run("sea")
     assert str(tmp_path_factory.getbasetemp()) not in (folder / "config.json").read_text()

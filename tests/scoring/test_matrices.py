@@ -88,6 +88,12 @@ def test_embeddings_are_scored_by_cosine(split, any_batching):
     assert_same(score_embeddings(split, *tables, queries="small"), score(split, cosines, queries="small"))
 
 
+def test_a_huge_table_of_embeddings_is_refused(plain, monkeypatch):
+    monkeypatch.setattr("goso_bench.scoring.embeddings.MAX_TABLE_BYTES", 100)
+    with pytest.raises(GosoError, match="by query_id has more than 100 bytes"):
+        score_embeddings(plain, *embedding_tables(plain, *vectors(plain)))
+
+
 def test_equal_embeddings_tie(plain):
     queries, gallery = (side.astype(np.float32) for side in vectors(plain))
     assert score_embeddings(plain, queries, gallery[np.arange(30) % 3]).tied_share == 1

@@ -84,7 +84,7 @@ def test_validation_needs_a_training_file(tmp_path):
 def test_classes_without_queries_are_named(tmp_path):
     shown_in = {0: [0], 3: [0, 1, 2], 4: [0, 1], 9: [0, 1], 17: []}
     file = annotation_file() | {
-        "images": [{"id": id_, "file_name": "a.jpg", "width": 50, "height": 50} for id_ in range(3)],
+        "images": [{"id": id_, "file_name": f"{id_}.jpg", "width": 50, "height": 50} for id_ in range(3)],
         "annotations": [
             {"image_id": image, "category_id": class_id, "bbox": [0, 0, 7 if class_id == 9 else 8, 8]}
             for class_id, images in shown_in.items()

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import timm
@@ -22,6 +23,7 @@ from PIL import Image, ImageDraw
 import goso_bench
 import goso_bench.cli
 import goso_models.cli
+from goso_models.training import loop
 from goso_models.weights import save_tensors
 from tests.stored.backbone import stored_vit
 
@@ -29,6 +31,7 @@ COLOURS = ["red", "green", "blue", "yellow", "cyan", "magenta", "white"]
 WIDTH, HEIGHT = 128, 112
 MODEL = f"--backbone {stored_vit.__name__} --checkpoint scratch/weights.safetensors --image-size 32"
 EXACT = "--device cpu --precision float32"
+TRAIN_SEA = f"goso-models train sea {MODEL} --split split --recipe small --stages 3,4 --epochs 3 {EXACT}"
 PLAN = f"""
 queries = "small"
 recipe = "small"
@@ -103,7 +106,9 @@ def make_model_files():
         if weight.ndim > 1:
             torch.nn.init.normal_(weight, std=0.3)
     save_tensors(Path("scratch/weights.safetensors"), network.state_dict())
-    run(f"goso-models train sea {MODEL} --split split --recipe small --stages 3,4 --epochs 3 --out sea {EXACT}")
+    run(f"{TRAIN_SEA} --out sea")
+    with mock.patch.multiple(loop, CHECKPOINT_SECONDS=0, _log=mock.Mock(side_effect=[None, None, SystemExit])):
+        run(f"{TRAIN_SEA} --out interrupted")
     run(f"goso-models predict sea --split split --out sea.parquet {EXACT}")
     run(f"goso-models train regions {MODEL} --split split --out scratch/regions {EXACT}")
     for index, model in (("index", MODEL), ("trained-index", "--run scratch/regions")):

@@ -1,11 +1,13 @@
 """Runs, indexes and reproductions that an earlier release wrote."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 import goso_models
 from goso_bench.versioned import decode_versioned
@@ -13,6 +15,7 @@ from goso_models.reproduce import jobs
 from goso_models.reproduce.choices import read_tuned
 from goso_models.reproduce.results import read_results
 from goso_models.reproduce.tables import write_tables
+from goso_models.weights import save_tensors
 from tests.stored.backbone import stored_vit
 from tests.stored.recorded import assert_holds_the_recorded
 
@@ -37,6 +40,15 @@ def test_a_run_gives_its_scores_and_knows_its_training_images(exact):
     )
     assert np.nanstd(recorded) > 50 * TOLERANCE
     np.testing.assert_allclose(found, recorded, rtol=0, atol=TOLERANCE)
+
+
+def test_an_interrupted_run_goes_on_from_its_checkpoint(exact):
+    finished = goso_models.load_model("sea").method
+    save_tensors(Path("weights.safetensors"), finished.backbone.network.state_dict())
+    given = {"recipe": "small", "stages": (3, 4), "epochs": 3, "image_size": 32, "checkpoint": "weights.safetensors"}
+    resumed = goso_models.train("sea", stored_vit.__name__, "split", "interrupted", runtime=exact, **given).method
+    assert json.loads(Path("interrupted/metrics.jsonl").read_text().splitlines()[0])["step"] == 3
+    torch.testing.assert_close(resumed.state_dict(), finished.state_dict(), rtol=0, atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("index", ["index", "trained-index"])
