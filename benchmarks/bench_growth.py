@@ -10,10 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 import goso_bench
 from benchmarks.measure import GOSO_BENCH, Cost, Setting, print_header, print_row, process_costs
 from benchmarks.synthetic import write_boxes_root
+from goso_bench.arrays import Floats
 from goso_bench.leaderboard import load_entries, submit
 
 # A name, and a command that may read what the earlier ones wrote.
@@ -37,6 +40,8 @@ def run(setting: Setting) -> None:
     print_header("command", "s")
     for command in ([GOSO_BENCH, "--help"], [GOSO_MODELS, "--help"], [GOSO_MODELS, "train", "--help"]):
         print_row(f"`{' '.join([Path(command[0]).name, *command[1:]])}`", f"{process_costs(command)[0].seconds:.2f}")
+    with tempfile.TemporaryDirectory(dir=setting.work) as scratch, chdir(scratch):
+        print_row("`goso-bench demo`", f"{process_costs(_bench('demo'))[0].seconds:.2f}")
     for title, steps in (("labels", _labels), ("entries", _entries), ("photographs", _photographs)):
         usual, tenfold = (_measure(setting, partial(steps, setting, scale)) for scale in (1, 10))
         print()
@@ -90,6 +95,21 @@ def _labels(setting: Setting, scale: int) -> Steps:
     )
     yield "`write_predictions`", _python("goso_bench.write_predictions('mine.parquet', split, np.load('scores.npy'))")
     yield "`compare`, two files", _bench("compare chance.parquet mine.parquet")
+    blocks = "for block in zip(np.array_split(ids, 50), np.array_split(np.load('scores.npy'), 50)): sink.add(*block)"
+    yield "`Scorer`, in 50 blocks", _python(f"sink = goso_bench.Scorer(split)\n{blocks}\nsink.result()")
+    yield (
+        "`predictions_writer`, in 50 blocks",
+        _python(f"with goso_bench.predictions_writer('mine.parquet', split) as sink:\n  {blocks}"),
+    )
+    _write_csv("mine.csv", split, np.load("scores.npy"))
+    yield "`score`, a long CSV file", _bench("score mine.csv")
+
+
+def _write_csv(path: str, split: goso_bench.Split, scores: Floats) -> None:
+    schema = pa.schema({"query_id": pa.int64(), "image_id": pa.int64(), "score": pa.float32()})
+    with csv.CSVWriter(path, schema) as writer:
+        for query_id, row in zip(split.query_ids("small"), scores, strict=True):
+            writer.write(pa.table([np.full(len(row), query_id), split.gallery_ids, row], schema=schema))
 
 
 def _entries(setting: Setting, scale: int) -> Steps:
@@ -138,6 +158,7 @@ def _photographs(setting: Setting, scale: int) -> Steps:
     yield "`train sea`", _models(f"train sea {tiny} --split {SPLIT} --recipe small --epochs 1 --out sea")
     yield "`predict`, `sea`", _models(f"predict sea/ {scored}")
     yield "`tune`", _models("tune plan.toml --split validation/coco-60-20-val0")
+    yield "`reproduce --dry-run`", _models(f"reproduce plan.toml --coco {SPLIT} --dry-run")
     yield "`reproduce`", _models(f"reproduce plan.toml --coco {SPLIT}")
     yield (
         "`tables`",

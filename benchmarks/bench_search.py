@@ -1,4 +1,4 @@
-"""Indexing beside the backbone's forward passes, and a search of 100,000 images."""
+"""Indexing beside the backbone's forward passes, a search of 100,000 images, and how well the boxes fit."""
 
 import shutil
 import sys
@@ -7,14 +7,19 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import torch
+from torchvision.ops import box_iou
 
 import goso_bench
 import goso_models
 from benchmarks.bench_regions import features_of, models
 from benchmarks.measure import Setting, print_header, print_row, process_costs, seconds
+from goso_bench.arrays import Floats
+from goso_bench.splits.tables import GALLERY, read_columns
 from goso_models import runs
 from goso_models.search import storage
+from goso_models.search.locating import matched_box
 from goso_models.weights import save_tensors
 
 INDEXED_IMAGES, SEARCHED_IMAGES = 64, 100_000
@@ -39,6 +44,34 @@ def run(setting: Setting) -> None:
             [sys.executable, "-m", "goso_models", "search", example, "--index", folder], repeats=1
         )
         print_row(name, f"{size / len(opened[0]) / 1000:.1f}", *(f"{each:.2f}" for each in (*timings, command.seconds)))
+    print()
+    print_header("model", "correct images", "box touches an object", "IoU of 0.5 or more")
+    for name, model in both.items():
+        overlaps = _best_overlaps(split, model, runtime)
+        print_row(name, f"{len(overlaps):,}", f"{(overlaps > 0).mean():.0%}", f"{(overlaps >= 0.5).mean():.0%}")
+
+
+def _best_overlaps(split: goso_bench.Split, model: goso_models.Model, runtime: goso_models.Runtime) -> Floats:
+    """For each correct image in a query's top five, the matched box's best IoU with an object of the class."""
+    method, truth = model.method.to(runtime.device), split.truth
+    extractor, queries = method.new_extractor(runtime), truth.crops.subset(truth.rows_of("small"))
+    features = features_of(extractor, split.gallery())
+    with runtime.inference():
+        crops = method.encode_crops(features_of(extractor.for_crops(), split.queries("small")))
+        scores = method.score_all(crops, images := method.encode(features)).cpu()
+    scores[np.arange(len(queries)), queries.images] = -torch.inf
+    records = read_columns(split.folder, GALLERY, ["width", "height", "objects"]).to_pylist()
+    overlaps = []
+    for vector, class_id, top in zip(crops[0], truth.classes.ids[queries.classes], scores.topk(5).indices, strict=True):
+        for column in top.tolist():
+            record, (rows, columns) = records[column], features["grid"][column].tolist()
+            if objects := [each["box"] for each in record["objects"] if each["category_id"] == class_id]:
+                cells = features["cells"][column, : rows * columns].view(rows, columns).cpu().numpy()
+                box = matched_box(
+                    (images[0][column] @ vector).cpu().numpy(), cells, (record["width"], record["height"])
+                )
+                overlaps.append(box_iou(torch.tensor([box]), torch.tensor(objects)).max().item())
+    return np.array(overlaps)
 
 
 def _indexing(
