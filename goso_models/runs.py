@@ -23,7 +23,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     split: str
     fingerprint: str  # of the training tables
     class_names: list[str]
-    exif_applied: bool = False  # It changes the pixels, and no fingerprint.
+    pixel_rules: list[str] = []
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):

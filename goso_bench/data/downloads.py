@@ -83,8 +83,9 @@ def _download(url: str, file: BinaryIO, progress: Progress, most_bytes: int, adv
     counted = SimpleNamespace(write=write, flush=file.flush)  # the part of a file that pooch calls
     try:
         pooch.HTTPDownloader(chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)(url, counted, None)
-    except OSError as error:
-        if error.errno:  # The disk's own. Those of the network come wrapped, with no number.
+    except (OSError, ValueError) as error:
+        # A number marks the disk's own errors. Those of the network come wrapped, with none.
+        if isinstance(error, GosoError) or getattr(error, "errno", None):
             raise
         raise _failed(url, error, advice) from None
 

@@ -14,6 +14,7 @@ from goso_bench.splits import tables
 from goso_bench.splits.content import Crops
 from goso_bench.splits.images import CutCrops, ImageColumn, Images, Photographs, StoredCrops
 from goso_bench.splits.manifest import Manifest, read_manifest, read_sources
+from goso_bench.splits.rules import digest
 
 _TRAINING_TABLES = (tables.TRAIN_QUERIES, tables.TRAIN_GALLERY)
 
@@ -33,10 +34,16 @@ class PixelAccess:
     def crops(self, table: tables.TableName, ids: Ints, crops: Crops, photographs: Callable[[], Photographs]) -> Images:
         if column := self._embedded(table):
             return StoredCrops(ids, column)
-        masks = None
-        if self.manifest.crop == "mask":
-            masks = tables.read_columns(self.folder, table, ["mask"])["mask"].to_pylist()
-        return CutCrops(ids, photographs(), crops.images, crops.boxes, masks)
+        return CutCrops(ids, photographs(), crops.images, crops.boxes, self._masks(table))
+
+    def rules(self, crops: tables.TableName) -> list[str]:
+        rules = ["exif:apply"] * (self.manifest.exif == "apply")
+        return [*rules, f"masks:{digest(*masks)}"] if (masks := self._masks(crops)) else rules
+
+    def _masks(self, crops: tables.TableName) -> list[str] | None:
+        if self.manifest.crop != "mask":
+            return None
+        return list(tables.read_columns(self.folder, crops, ["mask"])["mask"].to_pylist())
 
     def _embedded(self, table: tables.TableName) -> ImageColumn | None:
         if read_manifest(self.folder) != self.manifest:  # Its new pixels would be paired with the old ids.

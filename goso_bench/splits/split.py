@@ -72,6 +72,10 @@ class Split:
             self._check(truth, self.manifest.training_fingerprint)
         return open_training(self._pixels(self._train_root), truth, drop_unknown)
 
+    def pixel_rules(self, training: bool) -> list[str]:
+        """What decides the pixels beside the photographs' files, and is in no fingerprint: the EXIF rule and masks."""
+        return self._pixels(None).rules(tables.TRAIN_QUERIES if training else tables.LARGE_QUERIES)
+
     def source_image_ids(self, query_set: QuerySet = "large") -> Ints:
         """Each query's own photograph, which a method that looks across the gallery must leave out."""
         return self.gallery_ids[self.truth.crops.images[self._rows_of(query_set)]]

@@ -115,7 +115,12 @@ class Reproduction:
         entries = load_entries(leaderboard) if Store(leaderboard).exists() else []
         if frozenset(hashes) not in (entry.predictions for entry in entries):
             submit(
-                files, name, split=seeds[0].split(), leaderboard=leaderboard, queries=self.plan.queries, replace=True
+                files,
+                name,
+                split=seeds[0].data.open(),
+                leaderboard=leaderboard,
+                queries=self.plan.queries,
+                replace=True,
             )
         records = [record for job in seeds if (record := job.record())]
         return RowResult(

@@ -17,6 +17,7 @@ from goso_models.backbones import Backbone, Features
 from goso_models.methods.base import ImageBatch, Method, PairBatch, PairScorer
 from goso_models.methods.registry import find_method
 from goso_models.prediction.pairs import score_block
+from goso_models.reproduce.job_data import JobData
 from goso_models.reproduce.jobs import Job
 from goso_models.runtime import Runtime
 from goso_models.settings import Settings
@@ -48,14 +49,14 @@ class Estimate(NamedTuple):
 
 def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
     """Work that an earlier job shares is counted once, and a finished job's not at all."""
-    open_split, training_data = cache(Split), cache(Split.training)
+    open_split, training_data = cache(JobData.open), cache(Split.training)
     measured: dict[object, _Rates] = {}
     counted: set[object] = set()
     for job in jobs:
         if job.record():
             yield Estimate(job, 0, 0)
             continue
-        settings, split = job.settings, open_split(job.split_folder, job.root, job.train_root)
+        settings, split = job.settings, open_split(job.data)
         model = job.row.method, job.backbone, repr(replace(settings, seed=0, learning_rate=None))
         rates = measured[model] = measured.get(model) or _measure(job.row.method, job.backbone, settings, runtime)
         truth, queries = split.truth, split.truth.rows_of(job.queries)
@@ -82,7 +83,7 @@ def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
             ):
                 image_sets[name] = min(settings.epochs * drawn, stock * (1 + settings.flip)), settings.epochs * drawn
         for name, (count, passes) in image_sets.items():
-            kind = job.split_folder, name, job.row.backbone, rates.tokens
+            kind = job.data.folder, name, job.row.backbone, rates.tokens
             if not rates.feature_bytes:  # The backbone is trained, which `sample` covers.
                 seconds += count * rates.image * (name == "test")
             elif count * rates.feature_bytes > runtime.cache_bytes:

@@ -1,7 +1,7 @@
 """From a plan's rows to jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from goso_bench import Split
@@ -9,6 +9,7 @@ from goso_bench.errors import GosoError
 from goso_models.backbones import Backbone, pretrained_config
 from goso_models.methods.base import PairScorer
 from goso_models.methods.registry import find_method
+from goso_models.reproduce.job_data import JobData
 from goso_models.reproduce.jobs import Job
 from goso_models.reproduce.plan import Changes, Plan, Row
 from goso_models.settings import resolve_settings
@@ -21,6 +22,7 @@ class Experiment:
     root: Path | None
     train_root: Path | None
     checkpoints: Path | None
+    _data: dict[Path, JobData] = field(default_factory=dict, init=False)
 
     def checkpoint(self, row: Row) -> Path | None:
         name = self.plan.backbones[row.backbone].checkpoint
@@ -40,9 +42,7 @@ class Experiment:
             checkpoint=self.checkpoint(row),
             settings=settings,
             trained=is_trained(row.method),
-            split_folder=split.folder,
-            root=self.root,
-            train_root=self.train_root,
+            data=self._data.setdefault(split.folder, JobData(split.folder, self.root, self.train_root)),
             queries=self.plan.queries,
             out=self.out,
         )

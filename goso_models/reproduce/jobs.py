@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 import torch
 
-from goso_bench import Split
 from goso_bench.errors import GosoError
 from goso_bench.files import file_sha256, write_bytes
 from goso_bench.leaderboard.entry import slug
@@ -22,6 +21,7 @@ from goso_models.costs import count_costs
 from goso_models.methods.registry import source_digest
 from goso_models.model import load_model
 from goso_models.prediction.api import predict
+from goso_models.reproduce.job_data import JobData
 from goso_models.reproduce.plan import Row
 from goso_models.reproduce.workers import in_workers
 from goso_models.runtime import Runtime
@@ -38,6 +38,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     gmac: float
     seconds: float
     device: str
+    pixels: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -47,46 +48,42 @@ class Job:
     checkpoint: Path | None
     settings: Settings
     trained: bool
-    split_folder: Path
-    root: Path | None
-    train_root: Path | None
+    data: JobData
     queries: QuerySet
     out: Path
 
     def __str__(self) -> str:
         seed = f", seed {self.settings.seed}" if self.trained else ""
-        return f"{self.row.label} on {self.row.backbone}{seed}, {self.split_folder.name}"
-
-    def split(self) -> Split:
-        return Split(self.split_folder, self.root, self.train_root)
+        return f"{self.row.label} on {self.row.backbone}{seed}, {self.data.folder.name}"
 
     @cached_property
     def run(self) -> Path:
         """Named after all that decides it, so that a changed plan never takes an old run for its own."""
         weights = file_sha256(self.checkpoint) if self.checkpoint else ""
-        data = self.split().manifest.training_fingerprint
+        data = self.data.open().manifest.training_fingerprint
         method = self.row.method, source_digest(self.row.method)
-        key = digest(*map(str, (method, self.backbone, weights, self.settings, data, *self._exif_rule)))
+        key = digest(*map(str, (method, self.backbone, weights, self.settings, data)))
         return self.out / "runs" / f"{slug(f'{self.row.method} {self.row.backbone}')}-{key[:8]}"
 
     @cached_property
     def predictions(self) -> Path:
-        key = digest(self.split().fingerprint, self.queries, str(self.row.osf), self.row.rerank or 0)
+        key = digest(self.data.open().fingerprint, self.queries, str(self.row.osf), self.row.rerank or 0)
         return self.out / "predictions" / f"{self.run.name}-{key[:6]}.parquet"
 
     @property
-    def _exif_rule(self) -> list[str]:
-        """It changes the pixels, and no fingerprint."""
-        return ["exif"] * (self.split().manifest.exif == "apply")
+    def pixels(self) -> list[str]:
+        return [self.data.test_pixels, *([self.data.training_pixels] if self.trained else [])]
 
     def record(self) -> Record | None:
+        """None unless the job was finished, and on these very pixels."""
         path = self.predictions.with_suffix(".json")
         if not (path.is_file() and self.predictions.is_file()):
             return None
-        return read_json(path, Record, FORMAT_VERSION)
+        record = read_json(path, Record, FORMAT_VERSION)
+        return record if record.pixels == self.pixels else None
 
     def execute(self, runtime: Runtime) -> None:
-        started, row, split = time.monotonic(), self.row, self.split()
+        pixels, started, row, split = self.pixels, time.monotonic(), self.row, self.data.open()
         osf = None if row.osf else False
         if self.trained:
             changes = msgspec.structs.asdict(self.settings)
@@ -98,11 +95,18 @@ class Job:
         else:
             given = {"image_size": self.settings.image_size, "options": self.settings.options}
             model = load_model(row.method, self.backbone, checkpoint=self.checkpoint, osf=osf, **given)
+        # Until its new record is written, the job counts as unfinished under any pixels.
+        if runtime.is_main:
+            self.predictions.with_suffix(".json").unlink(missing_ok=True)
         predict(model, split, self.predictions, queries=self.queries, rerank=row.rerank, runtime=runtime)
         if runtime.is_main:
             costs = count_costs(model.method)
             record = Record(
-                parameters=costs.parameters, gmac=costs.gmac, seconds=time.monotonic() - started, device=str(runtime)
+                parameters=costs.parameters,
+                gmac=costs.gmac,
+                seconds=time.monotonic() - started,
+                device=str(runtime),
+                pixels=pixels,
             )
             write_bytes(self.predictions.with_suffix(".json"), encode_json(record))
         runtime.wait_for_everyone()

@@ -71,6 +71,6 @@ def tune(
 
 
 def _map(job: Job) -> float:
-    overall = goso_bench.score(job.split_folder, job.predictions, queries=job.queries).metrics["all"]
+    overall = goso_bench.score(job.data.folder, job.predictions, queries=job.queries).metrics["all"]
     assert overall
     return overall.map

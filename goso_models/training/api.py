@@ -40,7 +40,7 @@ def train(
         split=split.name,
         fingerprint=split.manifest.training_fingerprint,
         class_names=data.class_names,
-        exif_applied=split.manifest.exif == "apply",
+        pixel_rules=split.pixel_rules(training=True),
     )
     model = new_model(method, backbone, checkpoint, settings, training)
     if not (trains_on := model.method.trains_on):

@@ -47,7 +47,9 @@ class Handler(BaseHTTPRequestHandler):
         if content is None or fault == "absent":
             return self.send_error(404)
         self.send_response(200)
-        if fault != "cut, with no length":
+        if fault == "an odd length":
+            self.send_header("Content-Length", f"{len(content)}, {len(content)}")
+        elif fault != "cut, with no length":
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content if not fault else content[::-1] if fault == "altered" else content[:-500])
@@ -150,7 +152,7 @@ def test_a_root_never_downloads(mirror, tmp_path):
     assert mirror.asked == []
 
 
-@pytest.mark.parametrize("fault", ["cut", "cut, with no length", "altered", "absent"])
+@pytest.mark.parametrize("fault", ["cut", "cut, with no length", "altered", "absent", "an odd length"])
 @pytest.mark.parametrize("name", ["coco-60-20", "lvis-400"])
 def test_a_broken_download_never_passes_for_a_whole_one(mirror, cli, name, fault):
     path = VAL if name == "coco-60-20" else "/train2017/3000.jpg"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import goso_bench
 from goso_bench import GosoError
@@ -205,13 +206,33 @@ def test_a_split_whose_two_folders_moved_apart_and_rows_that_share_a_name(models
     assert "small recipe and epochs 1" in (tmp_path / "out/tables/README.md").read_text()
 
 
-def test_no_job_is_taken_for_one_under_the_other_exif_rule(plan, toy_files, tmp_path):
-    def files(rule):
-        split = toy_files.build("split", images="none", exif=rule)
-        planned = Reproduction(str(plan[0]), {"coco": split.folder}, out=tmp_path, checkpoints=plan[2]).jobs
-        return {path for job in planned for path in (job.run, job.predictions)}
+def test_no_job_counts_as_finished_on_other_pixels(plan, toy_files, tmp_path):
+    rows = '[{ backbones = ["=Tiny_&"], methods = ["frozen", "tfa"] }]'
+    plan[0].write_text(PLAN.split("[tables")[0] + f'[tables.one]\ntitle = "One"\nrows = {rows}')
 
-    assert files(None) == files("ignore") and not files("ignore") & files("apply")
+    def reproduction(**options):
+        split = toy_files.build("split", images="none", **options)
+        return Reproduction(str(plan[0]), {"coco": split.folder}, out=tmp_path / "out", checkpoints=plan[2])
+
+    def finished(**options):
+        return {job.row.method for job in reproduction(**options).jobs if job.record()}
+
+    def darken(part):
+        path = min((toy_files.root / part).iterdir())
+        Image.open(path).point(lambda value: value // 2).save(path)
+
+    reproduction().run()
+    assert finished() == finished(exif="ignore") == {"frozen", "tfa"} and not finished(exif="apply")
+    before = {entry.predictions for entry in load_entries(tmp_path / "out/leaderboard")}
+    darken("test")
+    assert not finished()
+    reproduction().run()
+    after = {entry.predictions for entry in load_entries(tmp_path / "out/leaderboard")}
+    assert len(after) == 2 and not after & before
+    darken("train")
+    assert finished() == {"frozen"}
+    with pytest.raises(GosoError, match="a run with other training images"):
+        reproduction().run()
 
 
 def test_a_dry_run_gives_ones_own_loss_the_labels_of_its_pairs(models_cli, plan, toy, monkeypatch, tmp_path):

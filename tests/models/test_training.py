@@ -126,6 +126,15 @@ def test_a_run_is_not_taken_for_one_under_the_other_exif_rule(train, toy_files, 
         train("tfa", toy_files.build("split", images="none", exif="apply"), tmp_path / "run")
 
 
+def test_a_run_is_not_taken_for_one_on_other_masks(train, toy_files, tmp_path):
+    train("sea", toy_files.build("split", images="none", crop="mask"), tmp_path / "run")
+    for box in toy_files.train["annotations"]:
+        x, y, width, height = box["bbox"]
+        box["segmentation"] = [[x, y, x + width, y, x, y + height]]
+    with pytest.raises(GosoError, match="a run with other training"):
+        train("sea", toy_files.build("split", images="none", crop="mask"), tmp_path / "run")
+
+
 def test_a_run_is_a_hub_model_without_local_paths(toy_run, tmp_path_factory, monkeypatch):
     folder = toy_run("sea")
     assert str(tmp_path_factory.getbasetemp()) not in (folder / "config.json").read_text()
