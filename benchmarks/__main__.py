@@ -26,7 +26,7 @@ NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).paren
 @click.option(
     "--work",
     type=click.Path(resolve_path=True, path_type=Path),
-    help="Keep generated inputs (about 6 GB) here for next time.",
+    help="Keep generated inputs (about 11 GB) here for next time.",
 )
 def main(names: tuple[str, ...], coco: Path | None, sample: Path | None, work: Path | None) -> None:
     """Without --coco, COCO's annotations are downloaded."""
