@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
+lazy import timm
 
 import goso_bench
 from benchmarks.measure import GOSO_BENCH, Cost, Setting, print_header, print_row, process_costs
 from benchmarks.synthetic import write_boxes_root
 from goso_bench.arrays import Floats
 from goso_bench.leaderboard import load_entries, submit
+lazy from goso_models.weights import save_tensors
 
 # A name, and a command that may read what the earlier ones wrote.
 Steps = Iterator[tuple[str, Sequence[object]]]
@@ -134,10 +136,6 @@ def _entries(setting: Setting, scale: int) -> Steps:
 
 def _photographs(setting: Setting, scale: int) -> Steps:
     """A tenth of the sample's photographs, or all. The backbone is tiny, so that our own work is what shows."""
-    import timm
-
-    from goso_models.weights import save_tensors
-
     _write_part_of_sample(setting, Path("root"), every=10 // scale)
     save_tensors(Path("tiny.safetensors"), timm.create_model("test_vit", img_size=64).state_dict())
     save_tensors(Path("any.safetensors"), timm.create_model("test_vit").state_dict())

@@ -19,7 +19,7 @@ def random_scores(split: Split, queries: QuerySet = "large", seed: int = 0) -> F
 
 def colour_embeddings(images: Iterable[Image.Image]) -> Floats:
     """A histogram of each image's hues, in which vivid pixels count most."""
-    histograms = []
+    histograms: list[Floats] = []
     for image in images:
         hue, saturation, value = np.asarray(image.convert("HSV")).reshape(-1, 3).T / 256
         histograms.append(np.bincount((hue * _HUE_BINS).astype(int), (saturation * value) ** 4, _HUE_BINS))

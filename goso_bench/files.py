@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+lazy import platformdirs
+
 from goso_bench.errors import GosoError
 
 StrPath = str | os.PathLike[str]
@@ -74,6 +76,4 @@ def file_sha256(path: StrPath) -> str:
 
 
 def cache_folder() -> Path:
-    import platformdirs
-
     return Path(os.environ.get("GOSO_BENCH_CACHE") or platformdirs.user_cache_dir("goso-bench"))

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+lazy from filelock import FileLock
+
 
 @contextmanager
 def replacing_folder(target: Path, ours: Collection[str]) -> Iterator[Path]:
@@ -45,8 +47,6 @@ def _beside(target: Path, role: str) -> Path:
 
 
 def _lock(target: Path) -> AbstractContextManager[object]:
-    from filelock import FileLock
-
     return FileLock(_beside(target, "lock"))
 
 

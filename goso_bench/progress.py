@@ -32,7 +32,7 @@ class Progress:
         self._next_draw = now + (0.2 if on_terminal else _SECONDS_BETWEEN_LOG_LINES)
         self._drawn = True
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,12 +1,8 @@
 """JSON that users keep, and that therefore carries a format version."""
 
-from typing import TypeVar
-
 import msgspec
 
 from goso_bench.errors import GosoError
-
-Stored = TypeVar("Stored")
 
 
 class _Header(msgspec.Struct):
@@ -17,7 +13,7 @@ def encode_json(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
 
 
-def decode_versioned(content: bytes, shape: type[Stored], newest: int, origin: object) -> Stored:
+def decode_versioned[Stored](content: bytes, shape: type[Stored], newest: int, origin: object) -> Stored:
     try:
         version = msgspec.json.decode(content, type=_Header).format_version
         if version > newest:
@@ -25,5 +21,7 @@ def decode_versioned(content: bytes, shape: type[Stored], newest: int, origin: o
                 f"{origin} has format version {version}; this release reads up to {newest}. Upgrade goso-bench."
             )
         return msgspec.json.decode(content, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise GosoError(f"{origin} is damaged: its JSON is nested too deeply.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise GosoError(f"{origin} is damaged: {error}.") from None

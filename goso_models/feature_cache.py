@@ -33,7 +33,7 @@ class FeatureCache:
         """None if the file is gone or damaged, so that the caller computes it again."""
         try:
             return load_tensors(self.folder / key)
-        except (OSError, GosoError):
+        except OSError, GosoError:
             return None
 
     def write(self, key: str, features: Features) -> None:

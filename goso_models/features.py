@@ -34,7 +34,7 @@ class Extractor:
     ) -> None:
         self.backbone, self.runtime, self.tokens, self.reads_pixels = backbone, runtime, tokens, reads_pixels
 
-    def for_crops(self) -> "Extractor":
+    def for_crops(self) -> Extractor:
         return self
 
     def pixels(self, image: Image.Image) -> Tensor:
@@ -121,7 +121,7 @@ class FeatureSet:
     def stream(self, items: Ints) -> Iterator[Features]:
         """Their features a micro-batch at a time, while threads read the next ones."""
         batches = in_blocks(items, self.extractor.runtime.micro_batch_size)
-        return map(self.finish, batches, thread_map(self.fetch, batches))
+        return map(self.finish, batches, thread_map(self.fetch, batches), strict=True)
 
     def fetch(self, items: Ints) -> list[Features | Tensor]:
         """The reading half of `stream`, for any thread: each item's cached features, or else its pixels."""

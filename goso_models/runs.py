@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 from torch import nn
+lazy from huggingface_hub import snapshot_download
 
 from goso_bench.errors import GosoError
 from goso_bench.files import write_bytes
@@ -46,8 +47,6 @@ def run_folder(run: str) -> Path:
     """A local folder, or `hf://owner/name`, which is downloaded."""
     if not run.startswith(HUB_PREFIX):
         return Path(run)
-    from huggingface_hub import snapshot_download
-
     try:
         return Path(snapshot_download(run.removeprefix(HUB_PREFIX), allow_patterns=[CONFIG, WEIGHTS, TRAINING_IMAGES]))
     except Exception as error:  # The Hub's clients raise many kinds.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
@@ -20,7 +20,6 @@ from goso_bench.progress import Progress
 from goso_bench.splits.rules import digest
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Job = TypeVar("Job")
 
 # One process may wait this long for another's share of the predictions.
 _PATIENCE = timedelta(days=2)
@@ -38,7 +37,7 @@ class Runtime:
     ) -> None:
         check_choice("The device", device, ("auto", "cpu", "cuda"))
         check_choice("The precision", precision, ("auto", "float32", "bfloat16"))
-        # Repeatable training needs it. torch 2.6 reads it once, at the first product on a GPU, so it cannot wait.
+        # Repeatable training needs it, and it may be read only once, at the first product on a GPU.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if device == "cuda" and not torch.cuda.is_available():
             raise GosoError("torch finds no CUDA device. Leave out --device, or install a CUDA build of torch.")
@@ -91,11 +90,11 @@ class Runtime:
     def progress(self, label: str, total: int) -> Progress:
         return Progress(label, total, shown=self.is_main)
 
-    def share(self, jobs: list[Job]) -> list[Job]:
+    def share[Job](self, jobs: list[Job]) -> list[Job]:
         """This process's, among all processes."""
         return jobs[self.accelerator.process_index :: self.accelerator.num_processes]
 
-    def local_share(self, jobs: list[Job]) -> list[Job]:
+    def local_share[Job](self, jobs: list[Job]) -> list[Job]:
         """This process's, among those of its machine."""
         return jobs[int(os.environ.get("LOCAL_RANK", 0)) :: int(os.environ.get("LOCAL_WORLD_SIZE", 1))]
 

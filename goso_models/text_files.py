@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from goso_bench.errors import GosoError
-from goso_bench.versioned import Stored, decode_versioned
+from goso_bench.versioned import decode_versioned
 
 MAX_TOML_BYTES, MAX_JSON_BYTES, MAX_KEY_PARTS = 1 << 20, 16 << 20, 16
 
@@ -29,7 +29,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise GosoError(f"{path} is not valid TOML: {error}{quoted}.") from None
 
 
-def read_json(path: Path, shape: type[Stored], newest_version: int, most_bytes: int = MAX_JSON_BYTES) -> Stored:
+def read_json[Stored](path: Path, shape: type[Stored], newest_version: int, most_bytes: int = MAX_JSON_BYTES) -> Stored:
     return decode_versioned(_read_text(path, most_bytes).encode(), shape, newest_version, path)
 
 

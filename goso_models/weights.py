@@ -70,7 +70,7 @@ def _read_checkpoint(path: Path) -> Mapping[str, Any]:
         return load_tensors(path)
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, ValueError):
+    except pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, ValueError:
         raise GosoError(
             f"{path} is damaged, or holds more than tensors, and pickled code is never run. "
             "Save its state_dict alone, or as safetensors."

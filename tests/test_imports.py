@@ -50,7 +50,7 @@ def part_of(module):
 
 
 def against_the_flow(module, tree):
-    """Also inside functions and under TYPE_CHECKING."""
+    """Also lazy ones, and those inside functions."""
     ours = part_of(module)
     return [
         name
@@ -67,6 +67,7 @@ def test_no_import_goes_against_the_flow():
     ("module", "code"),
     [
         ("goso_bench.splits.split", "def late(): from goso_bench.scoring.api import score"),
+        ("goso_bench.splits.split", "lazy from goso_bench.scoring.api import score"),
         ("goso_bench.report.page", "from goso_bench import leaderboard"),
         ("goso_bench.data.toy", "from goso_bench import Split"),
         ("goso_bench.files", "import goso_bench.data.pixels"),
@@ -85,5 +86,6 @@ def test_the_benchmark_never_imports_the_models_libraries():
 
 
 def test_no_modules_import_each_other_as_they_load():
-    graph = {module: set(imported(tree.body)) & SOURCES.keys() - {module} for module, tree in SOURCES.items()}
+    eager = {module: [n for n in tree.body if not getattr(n, "is_lazy", False)] for module, tree in SOURCES.items()}
+    graph = {module: set(imported(nodes)) & SOURCES.keys() - {module} for module, nodes in eager.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)

@@ -1,15 +1,13 @@
 """`goso-bench build-splits`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import goso_bench
 from goso_bench.cli.common import FILE, FOLDER, NEW_FOLDER
 from goso_bench.text_output import printable
-
-if TYPE_CHECKING:
-    from goso_bench import Split
+lazy from goso_bench import Split
 
 
 @click.command("build-splits")
@@ -42,7 +40,7 @@ def build_splits(names: tuple[str, ...], **options: Any) -> None:
         click.echo(_summary(goso_bench.build_split(name, **options)))
 
 
-def _summary(split: "Split") -> str:
+def _summary(split: Split) -> str:
     manifest = split.manifest
     lines = [
         f"Built {split.folder} ({'official' if split.official else 'NOT OFFICIAL'})",

@@ -6,14 +6,13 @@ import click
 
 import goso_bench
 from goso_bench.cli.common import NEW_FOLDER
+lazy from goso_bench.baselines import colour_embeddings
 
 
 @click.command()
 @click.option("--out", type=NEW_FOLDER, default="splits", help="The toy split becomes a folder in this one.")
 def demo(out: Path) -> None:
     """Build the toy split and score colour histograms on it, beside chance. Needs no data set."""
-    from goso_bench.baselines import colour_embeddings
-
     split = goso_bench.build_split("toy", out=out)
     click.echo(f"Built {split.folder}. Scoring a colour-histogram baseline on it.\n")
     click.echo(

@@ -8,6 +8,12 @@ import click
 from goso_bench.cli import common
 from goso_bench.cli.submit import chance, leaderboard_option, submit
 from goso_bench.text_output import percent, printable
+lazy from goso_bench.leaderboard import checks, comparison, load_boards, verification
+lazy from goso_bench.leaderboard.boards import Boards
+lazy from goso_bench.leaderboard.display import format_boards, format_comparison
+lazy from goso_bench.leaderboard.lookup import choose_boards, open_entry, open_methods
+lazy from goso_bench.leaderboard.store import PAGE_FILE, rebuild
+lazy from goso_bench.versioned import encode_json
 
 _METRICS = click.Choice(["map", "r_at_k", "auroc"])
 _SIZES = ["large", "medium", "small"]
@@ -34,11 +40,6 @@ def leaderboard_commands() -> None:
 @common.json_option
 def show(leaderboard: Path, board: str | None, metric: str, format: str, as_json: bool) -> None:
     """Print the boards, official ones first."""
-    from goso_bench.leaderboard import load_boards
-    from goso_bench.leaderboard.boards import Boards
-    from goso_bench.leaderboard.display import format_boards
-    from goso_bench.leaderboard.lookup import choose_boards
-
     boards = load_boards(leaderboard).boards
     ids = choose_boards([each.id for each in boards], board)
     chosen = [each for each in boards if each.id in ids]
@@ -52,8 +53,6 @@ def show(leaderboard: Path, board: str | None, metric: str, format: str, as_json
 @leaderboard_option
 def check(leaderboard: Path) -> None:
     """Check the entries, and that the generated files are current. Needs no split or predictions."""
-    from goso_bench.leaderboard import checks
-
     if faults := checks.check(leaderboard):
         raise click.ClickException("\n".join(map(printable, faults)))
     click.echo(f"{leaderboard}: the entries are consistent, and the generated files are current.")
@@ -63,8 +62,6 @@ def check(leaderboard: Path) -> None:
 @leaderboard_option
 def build(leaderboard: Path) -> None:
     """Regenerate leaderboard.json, the page and the schema, as after a merge or a deleted entry."""
-    from goso_bench.leaderboard.store import PAGE_FILE, rebuild
-
     rebuild(leaderboard)
     click.echo(f"Wrote {leaderboard / PAGE_FILE}")
 
@@ -84,9 +81,6 @@ def verify(
 
     Without PREDICTIONS, they are downloaded from the entry's addresses.
     """
-    from goso_bench.leaderboard import verification
-    from goso_bench.leaderboard.lookup import open_entry
-
     found = open_entry(entry, leaderboard, board)
     outcome = verification.verify(found, predictions, **options)
     click.echo(
@@ -122,10 +116,6 @@ def compare(
     **options: Any,
 ) -> None:
     """Test whether methods differ from A. Each is a predictions file, an entry's name or an entry's file."""
-    from goso_bench.leaderboard import comparison
-    from goso_bench.leaderboard.display import format_comparison
-    from goso_bench.leaderboard.lookup import open_methods
-
     entries = open_methods(methods, **options)
     outcome = comparison.compare(entries, metrics, groups, all_pairs=all_pairs, classes=classes)
     if as_json or format == "json":
@@ -135,8 +125,6 @@ def compare(
 
 
 def _echo_json(value: object) -> None:
-    from goso_bench.versioned import encode_json
-
     click.echo(encode_json(value), nl=False)
 
 

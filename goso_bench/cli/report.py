@@ -8,6 +8,10 @@ import click
 import goso_bench
 from goso_bench.cli import common
 from goso_bench.cli.score import echo_result
+lazy from goso_bench.report import inspect_split, write_report, write_split_page
+lazy from goso_bench.scoring.embeddings import read_embeddings
+lazy from goso_bench.splits.discovery import find_split
+lazy from goso_bench.versioned import encode_json
 
 _root_option = click.option(
     "--root", type=common.FOLDER, help="Where the photographs are now, for a split that does not embed them."
@@ -40,10 +44,6 @@ def report(
     **options: Any,
 ) -> None:
     """Write one HTML page that shows why PREDICTIONS score as they do."""
-    from goso_bench.report import write_report
-    from goso_bench.scoring.embeddings import read_embeddings
-    from goso_bench.splits.discovery import find_split
-
     if bool(predictions) == bool(embeddings):
         raise click.UsageError("Give either PREDICTIONS or --embeddings QUERIES GALLERY.")
     if split:
@@ -75,9 +75,6 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show a split: its counts, the classes short of queries, and a page of sample crops."""
-    from goso_bench.report import inspect_split, write_split_page
-    from goso_bench.splits.discovery import find_split
-    from goso_bench.versioned import encode_json
 
     def several_splits() -> NoReturn:
         raise click.UsageError("There are several splits under ./splits. Name one: goso-bench inspect splits/NAME")

@@ -1,15 +1,17 @@
 """`goso-bench score` and `goso-bench qrels`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import goso_bench
 from goso_bench.cli import common
-
-if TYPE_CHECKING:
-    from goso_bench import Result
+lazy from goso_bench import Result
+lazy from goso_bench.scoring.embeddings import read_embeddings
+lazy from goso_bench.scoring.output import format_result
+lazy from goso_bench.splits.discovery import find_split
+lazy from goso_bench.versioned import encode_json
 
 
 @click.command()
@@ -37,9 +39,6 @@ def score(
     **options: Any,
 ) -> None:
     """Score PREDICTIONS: a Parquet, CSV, TSV or TREC file, or a folder of shards."""
-    from goso_bench.scoring.embeddings import read_embeddings
-    from goso_bench.splits.discovery import find_split
-
     if embeddings and not predictions:
         found = split or find_split(lambda: read_embeddings(embeddings[0], "query_id")[0])
         result = goso_bench.score_embeddings(found, *embeddings, **options)
@@ -53,10 +52,7 @@ def score(
     echo_result(result, as_json, per_class)
 
 
-def echo_result(result: "Result", as_json: bool, per_class: bool = False) -> None:
-    from goso_bench.scoring.output import format_result
-    from goso_bench.versioned import encode_json
-
+def echo_result(result: Result, as_json: bool, per_class: bool = False) -> None:
     if as_json:
         click.echo(encode_json(result.to_dict()), nl=False)
         for hint in result.hints:

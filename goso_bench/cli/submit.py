@@ -9,6 +9,10 @@ import click
 import goso_bench
 from goso_bench.cli import common
 from goso_bench.text_output import printable
+lazy from goso_bench import leaderboard
+lazy from goso_bench.leaderboard.chance import write_chance
+lazy from goso_bench.leaderboard.display import format_boards
+lazy from goso_bench.leaderboard.store import PAGE_FILE
 
 leaderboard_option = click.option(
     "--leaderboard", type=common.NEW_FOLDER, default="leaderboard", help="The leaderboard's folder."
@@ -61,10 +65,6 @@ def submit(predictions: tuple[Path, ...], **options: Any) -> None:
 
     Options override what the files say about the method. What neither says shows as undeclared.
     """
-    from goso_bench import leaderboard
-    from goso_bench.leaderboard.display import format_boards
-    from goso_bench.leaderboard.store import PAGE_FILE
-
     stated = {field: options.pop(field) for field in goso_bench.Description.__struct_fields__ if field in options}
     description = goso_bench.Description(**stated)
     entry, path, board, hints = leaderboard.submit(predictions, description=description, **options)
@@ -83,8 +83,6 @@ def submit(predictions: tuple[Path, ...], **options: Any) -> None:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Of the random scores.")
 def chance(split: Path, out: Path, queries: Any, seed: int) -> None:
     """Write random predictions: the chance entry, and a file to try the other commands on. Needs no images."""
-    from goso_bench.leaderboard.chance import write_chance
-
     opened = goso_bench.Split(split)
     command = f"goso-bench chance --split {shlex.quote(f'splits/{opened.name}')} --queries {queries} --seed {seed}"
     write_chance(out, opened, queries, seed, command)

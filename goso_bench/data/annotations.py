@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -48,12 +48,9 @@ class _BoxWithMask(_Box, gc=False):
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
 
 
-_AnyBox = TypeVar("_AnyBox", bound=_Box)
-
-
-class _File(msgspec.Struct, Generic[_AnyBox]):
+class _File[AnyBox: _Box](msgspec.Struct):
     images: list[ImageRecord]
-    annotations: list[_AnyBox]
+    annotations: list[AnyBox]
     categories: list[Category]
 
 

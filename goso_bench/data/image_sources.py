@@ -12,6 +12,8 @@ from goso_bench.data.archives import open_zip, read_file, read_member
 from goso_bench.errors import GosoError, some_of
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
+lazy from goso_bench.data.downloads import download_folder, fetch_image
+lazy from goso_bench.data.toy import draw
 
 MAX_IMAGE_BYTES = 512 << 20
 _DOWNLOAD_THREADS = 16
@@ -76,8 +78,6 @@ class Download(msgspec.Struct, frozen=True, tag=True):
         return self._cache().read(path)
 
     def prepare(self, paths: Iterable[str]) -> None:
-        from goso_bench.data.downloads import fetch_image
-
         cache = self._cache()
         missing = cache.absent(paths)
 
@@ -90,8 +90,6 @@ class Download(msgspec.Struct, frozen=True, tag=True):
 
     @staticmethod
     def _cache() -> Folder:
-        from goso_bench.data.downloads import download_folder
-
         return Folder(str(download_folder()))
 
 
@@ -99,8 +97,6 @@ class Drawn(msgspec.Struct, frozen=True, tag=True):
     """The toy benchmark, whose pictures follow from their names."""
 
     def read(self, path: str) -> bytes:
-        from goso_bench.data.toy import draw
-
         return draw(path)
 
     def prepare(self, paths: Iterable[str]) -> None:

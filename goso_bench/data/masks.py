@@ -54,7 +54,7 @@ def encode_mask(segmentations: Sequence[msgspec.Raw], width: int, height: int, o
 
 
 def _outline_pixels(polygon: list[float]) -> float:
-    return float(sum(map(abs, map(sub, polygon, polygon[2:] + polygon[:2]))))
+    return float(sum(map(abs, map(sub, polygon, polygon[2:] + polygon[:2], strict=True))))
 
 
 def _uncompressed(counts: str) -> list[int]:

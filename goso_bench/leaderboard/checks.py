@@ -92,7 +92,7 @@ def _stale_files(store: Store, boards: Boards) -> Iterator[str]:
     for name in (SCHEMA_FILE, BOARDS_FILE, PAGE_FILE):
         try:
             current = is_current(name, (store.folder / name).read_bytes())
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError, RecursionError:
             current = False
         if not current:
             yield f"{store.folder / name} is not current. Run `goso-bench leaderboard build`."

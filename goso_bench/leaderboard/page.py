@@ -6,11 +6,10 @@ from goso_bench.leaderboard.entry import TARGET_GROUPS
 from goso_bench.scoring.output import METRIC_LABELS
 from goso_bench.scoring.result import SIZE_GROUPS
 from goso_bench.text_output import officialness, percent, points
+lazy from goso_bench.templating import html_environment
 
 
 def render_page(boards: Boards) -> str:
-    from goso_bench.templating import html_environment
-
     environment = html_environment("goso_bench.leaderboard")
     environment.filters |= {"percent": percent, "points": points, "probability": wording.probability}
     environment.globals |= {

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from filelock import FileLock
@@ -24,8 +23,6 @@ from goso_bench.versioned import decode_versioned, encode_json
 DEFAULT_FOLDER = "leaderboard"
 BOARDS_FILE, PAGE_FILE, SCHEMA_FILE = "leaderboard.json", "index.html", "entry.schema.json"
 MAX_FILE_BYTES = 20 << 20
-
-Stored = TypeVar("Stored")
 
 
 class Store:
@@ -129,7 +126,7 @@ def _json_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-def _read(path: Path, shape: type[Stored], newest: int) -> Stored:
+def _read[Stored](path: Path, shape: type[Stored], newest: int) -> Stored:
     if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
         raise GosoError(f"{path} is no regular file of at most {MAX_FILE_BYTES >> 20} MB, as a leaderboard's are.")
     try:

@@ -21,6 +21,7 @@ from goso_bench.scoring.result import Result
 from goso_bench.splits.manifest import split_folders
 from goso_bench.splits.split import Split, as_split
 from goso_bench.versioned import encode_json
+lazy from goso_bench.data.downloads import fetch_file
 
 MAX_DOWNLOAD_BYTES = 16 << 30  # five times the wide predictions of LVIS's large set
 
@@ -98,8 +99,6 @@ def _split_of(entry: Entry, split: Split | StrPath | None) -> Split:
 
 
 def _download(run: Run) -> Path:
-    from goso_bench.data.downloads import fetch_file
-
     url, sha256 = str(run.predictions_url), str(run.predictions_sha256)
     # The suffix tells the reader a file's compression.
     target = cache_folder() / "predictions" / f"{sha256}.{slug(Path(url.partition('?')[0]).suffix)}"

@@ -19,6 +19,7 @@ from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing, Result
 from goso_bench.splits.rules import QuerySet
 from goso_bench.splits.split import Split, as_split
+lazy from goso_bench.report.plots import draw_plots
 
 MAX_EXAMPLES = 20
 MAX_TOP = 40
@@ -50,8 +51,6 @@ def write_report(
 
     The options are `goso-bench report`'s.
     """
-    from goso_bench.report.plots import draw_plots
-
     if (predictions is None) == (embeddings is None):
         raise GosoError("Give either predictions or embeddings=(queries, gallery).")
     opened = as_split(split)

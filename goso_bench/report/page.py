@@ -9,6 +9,7 @@ from typing import Any
 from goso_bench.errors import GosoError
 from goso_bench.files import StrPath, write_bytes
 from goso_bench.text_output import percent
+lazy from goso_bench.templating import html_environment
 
 _OPENING = b"<!doctype html>\n<!-- A goso-bench report page. -->\n"
 
@@ -34,8 +35,6 @@ def check_count(option: str, value: int, most: int) -> None:
 
 
 def write_page(out: StrPath, template: str, **values: Any) -> None:
-    from goso_bench.templating import html_environment
-
     environment = html_environment("goso_bench.report")
     environment.filters |= {"percent": percent, "thousands": "{:,}".format}
     # The page's content policy lets this one script run, and nothing load.

@@ -8,7 +8,7 @@ from goso_bench.errors import check_choice
 from goso_bench.files import StrPath
 from goso_bench.scoring.embeddings import feed_cosines
 from goso_bench.scoring.matrices import as_matrix, ids_of_rows
-from goso_bench.scoring.predictions import AnyScorer, Predictions
+from goso_bench.scoring.predictions import Predictions
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.scoring.result import Missing, Result
 from goso_bench.scoring.scorer import Scorer
@@ -31,7 +31,7 @@ def score(
     return scorer.result(given.description if isinstance(given, Predictions) else None)
 
 
-def feed(new_scorer: Callable[[], AnyScorer], predictions: Any, missing: Missing) -> AnyScorer:
+def feed[AnyScorer: Scorer](new_scorer: Callable[[], AnyScorer], predictions: Any, missing: Missing) -> AnyScorer:
     """A new scorer that has been given all of `predictions`: a Predictions, or a matrix."""
     check_choice("missing", missing, get_args(Missing))
     if isinstance(predictions, Predictions):

@@ -18,7 +18,7 @@ class Grid:
             np.full((len(queries), len(scorer.split.gallery_ids)), np.nan, dtype) if scores is None else scores
         )
 
-    def part(self, rows: Ints) -> "Grid":
+    def part(self, rows: Ints) -> Grid:
         return Grid(self._scorer, self.queries[rows], self.scores.dtype, self.scores[rows])
 
     def put(self, cells: Ints, scores: Floats) -> int:

@@ -25,7 +25,7 @@ class _Pairs(NamedTuple):
     image_ids: Ints
     scores: Floats
 
-    def part(self, rows: slice) -> "_Pairs":
+    def part(self, rows: slice) -> _Pairs:
         return _Pairs(self.query_ids[rows], self.image_ids[rows], self.scores[rows])
 
 

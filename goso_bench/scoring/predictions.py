@@ -1,7 +1,7 @@
 """A table of predictions, wide or long."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from goso_bench.scoring.sources import open_sources
 from goso_bench.scoring.stamp import read_stamp
 
 WIDE = ("query_id", "scores")
-AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 
 
 class Predictions:
@@ -41,7 +40,7 @@ class Predictions:
             found = found[run_starts(found)]
         return found
 
-    def feed(self, new_scorer: Callable[[], AnyScorer], missing: Missing = "error") -> AnyScorer:
+    def feed[AnyScorer: Scorer](self, new_scorer: Callable[[], AnyScorer], missing: Missing = "error") -> AnyScorer:
         """Give every query's row to a scorer's `add_block`. A table in no helpful order needs a second, new scorer."""
         scorer = new_scorer()
         for origin, stamp in self._stamps.items():

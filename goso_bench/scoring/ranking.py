@@ -1,6 +1,6 @@
 """From blocks of scores to each query's metrics: one sort of the rows, then a bisection for the positives."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -125,7 +125,6 @@ class Ranker:
     def _sorted_costs(self, scores: Floats, classes: Ints, sources: Ints) -> Floats:
         """Negated scores, ascending: the best comes first, and what does not count, as NaN, comes last."""
         dtype = np.promote_types(scores.dtype, np.float32)
-        costs: Floats
         if self._judged_columns is None:
             costs = np.negative(scores, dtype=dtype, order="C")
             costs[np.arange(len(costs)), sources] = np.nan
@@ -135,7 +134,7 @@ class Ranker:
             costs = np.negative(np.take_along_axis(scores, columns, axis=1), dtype=dtype, order="C")
             costs[(columns == sources[:, None]) | (np.arange(costs.shape[1]) >= counts[:, None])] = np.nan
         costs.sort(axis=1)
-        return costs
+        return cast(Floats, costs)
 
     def _positives(self, classes: Ints, sources: Ints) -> tuple[Ints, Ints, Ints]:
         """The row, the column and the target (0 for a crowd) of each positive, row by row."""

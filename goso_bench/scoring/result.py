@@ -1,8 +1,8 @@
 """The result of scoring, and its summary from per-class figures."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -15,9 +15,7 @@ from goso_bench.scoring.metrics import METRICS
 from goso_bench.scoring.pooled import Pooled
 from goso_bench.scoring.ranking import Negatives
 from goso_bench.splits.rules import QuerySet
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+lazy from goso_bench.scoring.output import format_result, save_result
 
 FORMAT_VERSION = 1
 GROUPS = ("all", "known", "unknown", "large", "medium", "small")
@@ -92,7 +90,7 @@ class Result:
     hints: list[str]
     description: Description | None
     per_class: list[ClassFigures]
-    _per_query: "Callable[[], pa.Table]" = field(compare=False)
+    _per_query: Callable[[], pa.Table] = field(compare=False)
 
     @property
     def per_query(self) -> pa.Table:
@@ -105,13 +103,9 @@ class Result:
 
     def save(self, path: StrPath) -> None:
         """Write result.json, per_class.csv and per_query.csv into a folder, or only the JSON to a `.json` path."""
-        from goso_bench.scoring.output import save_result
-
         save_result(self, path)
 
     def __repr__(self) -> str:
-        from goso_bench.scoring.output import format_result
-
         return format_result(self)
 
 

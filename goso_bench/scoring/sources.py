@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from goso_bench.errors import GosoError
 from goso_bench.scoring.columns import find_columns
+lazy from goso_bench.scoring.text import open_text
 
 Shapes = Sequence[Sequence[str]]
 _TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".trec", ".run"}
@@ -87,8 +88,6 @@ def _in_file(path: Path, shapes: Shapes) -> Source:
     with path.open("rb") as file:
         is_parquet = file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
     if not is_parquet:
-        from goso_bench.scoring.text import open_text
-
         return open_text(path, shapes)
     with reading(path):
         metadata = pq.read_metadata(path.absolute())  # Arrow would take `run:1/a.parquet` for an address.

@@ -15,6 +15,7 @@ from goso_bench.splits.content import GroundTruth, Labelled, TrainingTruth
 from goso_bench.splits.image_files import ImageFiles
 from goso_bench.splits.images import CutCrops, Photographs
 from goso_bench.splits.labelling import crop_masks
+lazy from goso_bench.data.downloads import fetch_archive
 
 
 class Content(NamedTuple):
@@ -58,8 +59,6 @@ def _gallery_and_crops(
     if not embedded:
         return Content(gallery), Content(crops)
     if isinstance(side.source, Download) and side.image_archive:
-        from goso_bench.data.downloads import fetch_archive
-
         fetch_archive(side.image_archive)
     photographs = Photographs(truth.image_ids, paths, sizes, side.source, reading.exif)
     try:

@@ -21,6 +21,7 @@ from goso_bench.splits import rules
 from goso_bench.splits.content import Classes
 from goso_bench.splits.definitions import PartDefinition, definition
 from goso_bench.splits.labelling import Part
+lazy from goso_bench.data.downloads import fetch_archive
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,6 @@ def named_benchmark(name: str, root: Path | None, seed: int, reading: Reading) -
         if root:
             file = find_annotation_file(root, part.member, part.archive)
         else:
-            from goso_bench.data.downloads import fetch_archive
-
             file = AnnotationFile(fetch_archive(part.archive), part.member)
         if file is None:
             return None

@@ -22,7 +22,7 @@ class Classes:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def subset(self, keep: Bools) -> "Classes":
+    def subset(self, keep: Bools) -> Classes:
         return Classes(self.ids[keep], [self.names[row] for row in np.flatnonzero(keep)], self.known[keep])
 
 
@@ -37,7 +37,7 @@ class Crops:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def subset(self, rows: Ints | Bools) -> "Crops":
+    def subset(self, rows: Ints | Bools) -> Crops:
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         # `take` moves whole rows, five times as fast as indexing does.
         return Crops(self.classes[positions], self.images[positions], self.boxes.take(positions, axis=0))

@@ -22,6 +22,7 @@ from goso_bench.errors import GosoError
 from goso_bench.parallel import thread_map
 from goso_bench.progress import Progress
 from goso_bench.splits.tables import reading_table
+lazy from goso_bench.data.masks import crop_with_mask
 
 
 class Images(Sequence[Image.Image]):
@@ -91,7 +92,7 @@ class Photographs(Images):
         ids: Ints,
         paths: Sequence[str],
         sizes: Ints,
-        origin: "ImageColumn | ImageSource",
+        origin: ImageColumn | ImageSource,
         exif: pixels.ExifRule | None,
     ) -> None:
         super().__init__(ids)
@@ -157,8 +158,6 @@ class CutCrops(Images):
         x0, y0, x1, y1 = self._boxes[row].tolist()
         if self._masks is None:
             return photograph.crop((x0, y0, x1, y1))
-        from goso_bench.data.masks import crop_with_mask
-
         return crop_with_mask(photograph, (x0, y0, x1, y1), self._masks[row])
 
     def digests(self) -> list[str]:
@@ -177,7 +176,7 @@ class CutCrops(Images):
 class StoredCrops(Images):
     """Crops from a table's `image` column."""
 
-    def __init__(self, ids: Ints, column: "ImageColumn") -> None:
+    def __init__(self, ids: Ints, column: ImageColumn) -> None:
         super().__init__(ids)
         self._column = column
 

@@ -10,6 +10,7 @@ from goso_bench.data.annotations import Annotations
 from goso_bench.errors import GosoError, some_of
 from goso_bench.splits import rules
 from goso_bench.splits.content import Classes, Crops, GroundTruth, Labelled, TrainingTruth
+lazy from goso_bench.data.masks import encode_mask
 
 MAX_LABELS = 2 * 10**9
 
@@ -34,7 +35,7 @@ class Part:
 
     def image_columns(self, file_image_rows: Ints) -> Ints:
         """Each image's position in this part, or -1."""
-        columns = np.full(len(self.file.image_ids), -1)
+        columns: Ints = np.full(len(self.file.image_ids), -1)
         columns[self.image_rows] = np.arange(len(self.image_rows))
         return columns[file_image_rows]
 
@@ -131,7 +132,6 @@ def _sorted_and_distinct(crops: Crops) -> Crops:
 
 def crop_masks(part: Part, labelled: Labelled) -> list[str]:
     """The mask of each crop."""
-    from goso_bench.data.masks import encode_mask
 
     def keys(crops: Crops) -> list[tuple[int, ...]]:
         return list(map(tuple, np.column_stack([crops.images, crops.classes, crops.boxes]).tolist()))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +17,9 @@ from goso_bench.splits.content import GroundTruth, TrainingTruth
 from goso_bench.splits.definitions import is_pinned
 from goso_bench.splits.manifest import read_manifest
 from goso_bench.splits.rules import UNJUDGED, QuerySet
-
-if TYPE_CHECKING:
-    from goso_bench.splits.images import Images, Photographs
-    from goso_bench.splits.pixel_access import PixelAccess
-    from goso_bench.splits.training import TrainingData
+lazy from goso_bench.splits.images import Images, Photographs
+lazy from goso_bench.splits.pixel_access import PixelAccess
+lazy from goso_bench.splits.training import TrainingData, open_training
 
 
 class Split:
@@ -51,20 +49,18 @@ class Split:
         """Ascending: the order of a score matrix's rows."""
         return self.truth.query_ids[self._rows_of(query_set)]
 
-    def queries(self, query_set: QuerySet = "large") -> "Images":
+    def queries(self, query_set: QuerySet = "large") -> Images:
         """The crops, in the order of `query_ids`."""
         rows, truth = self._rows_of(query_set), self.truth
         crops = self._pixels(self._test_root).crops(tables.LARGE_QUERIES, truth.query_ids, truth.crops, self.gallery)
         return crops.subset(rows)
 
-    def gallery(self) -> "Photographs":
+    def gallery(self) -> Photographs:
         """The photographs, in the order of `gallery_ids`."""
         return self._pixels(self._test_root).photographs(tables.GALLERY, self.gallery_ids)
 
-    def training(self, drop_unknown: bool = False) -> "TrainingData":
+    def training(self, drop_unknown: bool = False) -> TrainingData:
         """Known classes' crops and labelled images. `drop_unknown` leaves out images that show an unknown class."""
-        from goso_bench.splits.training import open_training
-
         if self.manifest.training_fingerprint is None:
             raise GosoError(f"{self} was built without a training file. Build it again with one.")
         with self._reading():
@@ -113,9 +109,7 @@ class Split:
     def _gallery_index(self) -> IdIndex:
         return IdIndex(self.gallery_ids)
 
-    def _pixels(self, root: StrPath | None) -> "PixelAccess":
-        from goso_bench.splits.pixel_access import PixelAccess
-
+    def _pixels(self, root: StrPath | None) -> PixelAccess:
         return PixelAccess(self.folder, self.manifest, root)
 
     def _rows_of(self, query_set: QuerySet) -> Ints:

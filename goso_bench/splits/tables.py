@@ -170,7 +170,9 @@ def _read_labels(folder: Path, table: TableName, classes: Classes) -> NDArray[np
 
 def _size_codes(lists: pa.Array) -> Ints:
     sizes = lists.flatten().dictionary_encode()
-    return np.array([_CODE_OF[name] for name in sizes.dictionary.to_pylist()], np.uint8).take(to_numpy(sizes.indices))
+    codes = np.array([_CODE_OF[name] for name in sizes.dictionary.to_pylist()], np.uint8)
+    positions: Ints = to_numpy(sizes.indices)
+    return codes.take(positions)
 
 
 def _crops(table: pa.Table, classes: Classes, image_ids: Ints) -> Crops:

@@ -10,9 +10,11 @@ from typing import Any
 
 import click
 import msgspec.inspect
+lazy import torch
 
 from goso_bench.cli.common import FILE, FOLDER
 from goso_models.settings import Settings
+lazy from goso_models.runtime import Runtime
 
 Command = Callable[..., None]
 
@@ -44,10 +46,6 @@ def device_options(command: Command) -> Command:
     @wraps(command)
     def with_runtime(device: Any, precision: Any, **others: Any) -> None:
         _import_libraries()
-        import torch
-
-        from goso_models.runtime import Runtime
-
         sizes = {name: others.pop(name) for name in ("cache_gb", "micro_batch_size") if name in others}
         runtime = Runtime(device, precision, **sizes)
         try:

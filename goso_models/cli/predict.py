@@ -44,7 +44,7 @@ def _prediction_options(command: shared.Command) -> shared.Command:
     return command
 
 
-def _predict(method_or_run: str, split: Path, root: Path | None, **options: Any) -> "goso_bench.Split":
+def _predict(method_or_run: str, split: Path, root: Path | None, **options: Any) -> goso_bench.Split:
     opened = goso_bench.Split(split, root)
     model = goso_models.load_model(method_or_run, **{name: options.pop(name) for name in _MODEL_OPTIONS})
     goso_models.predict(model, opened, **options)

@@ -1,17 +1,19 @@
 """`goso-models tune`, `reproduce` and `tables`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from goso_bench.cli.common import FILE, FOLDER, NEW_FOLDER
 from goso_bench.text_output import aligned, percent
 from goso_models.cli import options as shared
-
-if TYPE_CHECKING:
-    from goso_models import Runtime
-    from goso_models.reproduce.plan import SplitRole
+lazy from goso_models import Runtime
+lazy from goso_models.reproduce import tuning
+lazy from goso_models.reproduce.api import Reproduction
+lazy from goso_models.reproduce.estimates import estimate, format_estimates
+lazy from goso_models.reproduce.plan import SplitRole
+lazy from goso_models.reproduce.tables import write_tables
 
 _plan_argument = click.argument("plan", default="paper")
 _checkpoints_option = click.option(
@@ -35,12 +37,9 @@ _jobs_option = click.option(
 @_jobs_option
 @shared.runtime_options
 def reproduce(
-    plan: str, coco: Path | None, lvis: Path | None, dry_run: bool, jobs: int, runtime: "Runtime", **options: Any
+    plan: str, coco: Path | None, lvis: Path | None, dry_run: bool, jobs: int, runtime: Runtime, **options: Any
 ) -> None:
     """Rerun the paper's five tables and test its claims. PLAN is `paper` (full scale), `sample`, or a .toml file."""
-    from goso_models.reproduce.api import Reproduction
-    from goso_models.reproduce.estimates import estimate, format_estimates
-
     splits: dict[SplitRole, Path | None] = {"coco": coco, "lvis": lvis}
     reproduction = Reproduction(plan, {role: folder for role, folder in splits.items() if folder}, **options)
     if dry_run:
@@ -67,8 +66,6 @@ def reproduce(
 @shared.runtime_options
 def tune(**options: Any) -> None:
     """Try PLAN's [tuning] for each method and backbone, and write the choices for `reproduce --tuned`."""
-    from goso_models.reproduce import tuning
-
     rows = [
         [choice.row.backbone, choice.row.label, str(choice.best.settings or ""), percent(choice.best.map)]
         for choice in tuning.tune(**options).choices
@@ -84,6 +81,4 @@ def tune(**options: Any) -> None:
 @click.option("--out", type=NEW_FOLDER, required=True, help="The tables' folder.")
 def tables(results: Path, leaderboard: Path, out: Path) -> None:
     """Write the tables again from RESULTS, a results.json of `reproduce`. Nothing is trained or scored."""
-    from goso_models.reproduce.tables import write_tables
-
     click.echo(f"Wrote {write_tables(results, leaderboard, out)} and the tables beside it.")

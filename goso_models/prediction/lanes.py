@@ -4,14 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from typing import TypeVar
 
 import torch
 
-Piece = TypeVar("Piece")
 
-
-def for_each(work: Callable[[Piece], None], pieces: Iterable[Piece], device: torch.device) -> None:
+def for_each[Piece](work: Callable[[Piece], None], pieces: Iterable[Piece], device: torch.device) -> None:
     """On a CPU each core takes whole pieces. Splitting every small operation among them keeps them waiting instead."""
     waiting, threads = deque(pieces), torch.get_num_threads()
     if device.type != "cpu" or not 1 < threads <= len(waiting):

@@ -39,7 +39,7 @@ class RowScorer:
         """Each query joined with its best images, of which its source image is never one."""
         crops = self._encode(self._queries, queries, self._method.encode_crops)
         scores = self._score(crops, None, lambda _: None)
-        scores[np.arange(len(queries)), sources] = -torch.inf
+        scores[torch.arange(len(queries)), sources.tolist()] = -torch.inf
         best = scores.topk(min(self._method.expansion_images, len(self._gallery) - 1)).indices
         images, rows = np.unique(best.numpy(), return_inverse=True)
         encoded = self._encode(self._gallery, images, self._method.encode, "the best images")[0]
@@ -57,7 +57,7 @@ class RowScorer:
         if self._frozen_gallery is None:
             (self._frozen_gallery,) = self._encode(self._gallery, np.arange(len(self._gallery)), _frozen, "the gallery")
         frozen = inner_products(self._encode(self._queries, queries, _frozen)[0], self._frozen_gallery).cpu()
-        frozen[np.arange(len(queries)), sources] = -2  # The source image must not take up a place.
+        frozen[torch.arange(len(queries)), sources.tolist()] = -2  # The source image must not take up a place.
         best = frozen.argsort(dim=1, descending=True, stable=True)[:, :top_k]
         wanted = torch.zeros_like(frozen, dtype=torch.bool).scatter_(1, best, True)
         scores = self.score(queries, wanted.numpy(), advance)

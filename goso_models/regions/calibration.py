@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+lazy from scipy.optimize import minimize
+lazy from scipy.special import expit
 
 from goso_bench.arrays import Bools, Ints, in_blocks
 from goso_bench.splits.training import TrainingData
@@ -57,9 +59,6 @@ def calibrate(understudy: TrainedRegions, rehearsal: Rehearsal, data: TrainingDa
 
 def platt_scaling(values: Tensor, positive: Tensor) -> Tensor:
     """The slope and intercept of a logistic regression; NaN if higher values are not more often positive."""
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
     inputs, is_positive = np.column_stack([values.numpy(), np.ones(len(values))]), positive.numpy()
     # Platt's targets, which keep the slope finite when the scores separate the two kinds.
     targets = np.where(is_positive, 1 - 1 / (is_positive.sum() + 2), 1 / ((~is_positive).sum() + 2))

@@ -47,7 +47,7 @@ class RegionExtractor(Extractor):
             if isinstance(module, nn.Linear | nn.Conv2d):
                 module.to(runtime.dtype)
 
-    def for_crops(self) -> "RegionExtractor":
+    def for_crops(self) -> RegionExtractor:
         crops = copy.copy(self)
         for cached in ("bytes_each", "caches"):
             vars(crops).pop(cached, None)

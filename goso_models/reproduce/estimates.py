@@ -64,7 +64,7 @@ def estimate(jobs: Sequence[Job], runtime: Runtime) -> Iterator[Estimate]:
         seconds, disk = 0.0, 4 * pairs
         if rates.scores_pairs:
             judged = np.count_nonzero(truth.labels != UNJUDGED, axis=1)[truth.crops.classes[queries]].sum()
-            pairs = len(queries) * job.row.rerank if job.row.rerank else judged
+            pairs = len(queries) * job.row.rerank if job.row.rerank else int(judged)
         seconds += pairs * rates.pair
         # For each set of images: how many there are, and how many passes they take without a cache.
         tested = len(queries) + len(truth.image_ids)

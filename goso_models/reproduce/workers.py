@@ -8,15 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection, wait
-from typing import TypeVar
 
 from goso_bench.errors import GosoError
 
-Item = TypeVar("Item")
-Out = TypeVar("Out")
 
-
-def in_workers(work: Callable[[Item], Out], items: Iterable[Item], count: int) -> Iterator[Out]:
+def in_workers[Item, Out](work: Callable[[Item], Out], items: Iterable[Item], count: int) -> Iterator[Out]:
     """Results as they finish. The first failure ends all the workers at once."""
     context = multiprocessing.get_context("spawn")
     lifeline, our_end = context.Pipe(duplex=False)

@@ -44,7 +44,7 @@ def _read(example: Example) -> Crop:
 def _cut(image: Image.Image, box: Sequence[float]) -> Image.Image:
     try:
         x0, y0, x1, y1 = map(float, box)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise GosoError(f"A box is four numbers, X0,Y0,X1,Y1, and not {box!r}.") from None
     # A box that an annotation tool rounded may stick out a little.
     if not (-1 <= x0 <= x1 - 2 and x1 <= image.width + 1 and -1 <= y0 <= y1 - 2 and y1 <= image.height + 1):

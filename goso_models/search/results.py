@@ -13,6 +13,7 @@ from goso_bench.text_output import aligned, csv_bytes, printable
 from goso_bench.versioned import encode_json
 from goso_models.search.locating import Box
 from goso_models.search.photos import IMAGE_SUFFIXES
+lazy from goso_models.search.sheet import contact_sheet
 
 FORMAT_VERSION = 1
 Format = Literal["table", "json", "csv", "html", "coco"]
@@ -76,8 +77,6 @@ class Matches:
             ]
             return csv_bytes([("file", "score", "probability", "x0", "y0", "x1", "y1", "width", "height"), *rows])
         if format == "html":
-            from goso_models.search.sheet import contact_sheet
-
             return contact_sheet(self)
         return encode_json(self._coco(label)) if format == "coco" else f"{self}\n".encode()
 

@@ -21,7 +21,7 @@ def contact_sheet(found: Matches) -> bytes:
     def picture(match: Match) -> str | None:
         try:
             image, size = decode_reduced(read_photo(found.photos / match.file), match.file, _SIDE)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return thumbnail(image, _SIDE) if size == (match.width, match.height) else None
 

@@ -16,7 +16,7 @@ class Samples(NamedTuple):
     crops: Ints  # empty when training on whole images
     mirror_crops: Bools
 
-    def rows(self, chosen: Ints) -> "Samples":
+    def rows(self, chosen: Ints) -> Samples:
         crop_rows = chosen if len(self.crops) else chosen[:0]
         return Samples(
             self.images[chosen], self.mirror_images[chosen], self.crops[crop_rows], self.mirror_crops[crop_rows]

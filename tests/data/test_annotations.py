@@ -157,7 +157,7 @@ def test_a_bad_record_is_named(tmp_path, cli, part, change, message):
         b"[]",
         b"{}",
         b'{"images": [',
-        b'{"info":' + b"[" * 10**5,
+        b'{"info":' + b"[" * 10**6,
         "{}".encode("utf-16"),
         b'{"images":[{"file_name":"\xe9"',
     ],

@@ -50,7 +50,7 @@ def test_saving_again_changes_nothing(path, board, saved):
         (lambda text: b"", "truncated"),
         (lambda text: text.replace('"backbone"', '"Backbone"').encode(), "unknown field `backbone`"),
         (lambda text: text.replace('"official": false', '"official": "no"').encode(), "$.official"),
-        (lambda text: b'{"name": ' + b"[" * 10**6, "recursion"),
+        (lambda text: b'{"name": ' + b"[" * 10**6, "nested too deeply"),
         (lambda text: text.encode() + b" " * MAX_FILE_BYTES, "20 mb"),
     ],
     ids=["ANSI", "UTF-16", "comma", "conflict", "cut", "empty", "misspelt", "quoted", "nested", "huge"],

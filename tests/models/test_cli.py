@@ -122,7 +122,7 @@ def test_a_gpu_without_memory_gives_no_traceback(models_cli, toy, tiny_options, 
     def exhausted(*_, **__):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("goso_models.prediction.api.predict", exhausted)
+    monkeypatch.setattr("goso_models.predict", exhausted)
     assert "lower --micro-batch-size" in models_cli("predict", "frozen", *tiny_options, "--split", toy.folder).stderr
 
 

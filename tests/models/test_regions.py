@@ -17,7 +17,8 @@ from goso_models.regions.extraction import cluster
 
 
 def encodings(model, split, runtime):
-    extractor, method = model.method.new_extractor(runtime), model.method
+    method = model.method.to(runtime.device)
+    extractor = method.new_extractor(runtime)
     crops = extractor.for_crops()
     with runtime.inference():
         return (
@@ -37,28 +38,28 @@ def test_a_small_object_gets_a_region_of_its_own():
 
 @pytest.mark.parametrize("size", [(1, 1), (640, 480), (3000, 20), (20, 3000), (331, 100)])
 def test_any_shape_gives_features_of_one_shape(size, untrained_regions, exact):
-    extractor = untrained_regions.method.new_extractor(exact)
+    extractor = untrained_regions.method.to(exact.device).new_extractor(exact)
     features = extractor([extractor.pixels(Image.new("RGB", each, "red")) for each in (size, (64, 64))])
     rows, columns = features["grid"][0].tolist()
     assert rows * columns <= features["cells"].shape[1]
     assert columns / rows == pytest.approx(np.clip(size[0] / size[1], 1 / 4, 4), rel=0.15)
-    assert torch.allclose(features["regions"].float().norm(dim=-1), torch.ones(2, 48), atol=0.01)
+    assert torch.allclose(features["regions"].cpu().float().norm(dim=-1), torch.ones(2, 48), atol=0.01)
 
 
 def test_the_class_token_is_timms_own(tiny_any_shape, untrained_regions, toy, exact):
     network = timm.create_model("test_vit", dynamic_img_size=True, checkpoint_path=tiny_any_shape["checkpoint"]).eval()
-    extractor, config = untrained_regions.method.new_extractor(exact), network.pretrained_cfg
+    extractor, config = untrained_regions.method.to(exact.device).new_extractor(exact), network.pretrained_cfg
     pixels = extractor.pixels(toy.gallery()[0].crop((0, 0, 120, 60)))
     image = ((pixels / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])).permute(2, 0, 1)
     expected = normalize(network.forward_features(image[None])[:, 0], dim=1)
-    assert torch.allclose(extractor([pixels])["pooled"], expected, atol=1e-5)
+    assert torch.allclose(extractor([pixels])["pooled"].cpu(), expected, atol=1e-5)
 
 
 def test_scores_are_best_matches_and_expansion_leaves_out_the_source(
     untrained_regions, toy, exact, tmp_path, scores_of, monkeypatch
 ):
     monkeypatch.setattr(untrained, "_CPU_TILE", 1 << 16)
-    (crops,), (regions,) = ([part.numpy() for part in side] for side in encodings(untrained_regions, toy, exact))
+    (crops,), (regions,) = ([part.cpu().numpy() for part in side] for side in encodings(untrained_regions, toy, exact))
     cosines = np.einsum("qd,ird->qir", crops, regions, optimize=True)
     plain = goso_models.evaluate(untrained_regions, toy, tmp_path / "a.parquet", queries="small", runtime=exact)
     assert scores_of(tmp_path / "a.parquet") == pytest.approx(cosines.max(2), abs=1e-5)
@@ -137,7 +138,7 @@ def test_platt_scaling_is_logistic_regression():
     generator = np.random.default_rng(0)
     values = generator.normal(-3, 2, 20_000)
     positive = generator.random(len(values)) < 1 / (1 + np.exp(-(0.6 * values - 1)))
-    oracle = LogisticRegression(C=1e9).fit(values[:, None], positive)
+    oracle = LogisticRegression(alpha=0).fit(values[:, None], positive)
     values, positive = torch.from_numpy(values), torch.from_numpy(positive)
     assert platt_scaling(values, positive).tolist() == pytest.approx([oracle.coef_[0, 0], *oracle.intercept_], abs=0.01)
     assert platt_scaling(-values, positive).isnan().all()

@@ -144,7 +144,7 @@ def test_a_run_is_a_hub_model_without_local_paths(toy_run, tmp_path_factory, mon
     huggingface_hub.load_torch_model(model.method, folder, strict=True)
     assert digest_of(model.method) == expected
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, **_: {"someone/sea": folder}[name])
+    monkeypatch.setattr("goso_models.runs.snapshot_download", lambda name, **_: {"someone/sea": folder}[name])
     assert digest_of(goso_models.load_model("hf://someone/sea").method) == expected
 
 
