@@ -65,10 +65,11 @@ def _import_libraries() -> None:
     if "timm" not in sys.modules:
         gc.disable()
         try:
-            for name in ("torch", "timm", "accelerate"):
+            import_module("torch")
+            gc.freeze()  # Before timm, which imports triton: frozen, that prints a page of "leaks" at exit.
+            for name in ("timm", "accelerate"):
                 import_module(name)
         finally:
-            gc.freeze()
             gc.enable()
 
 

@@ -134,3 +134,10 @@ def test_without_torch_help_works_and_a_command_says_what_to_install(toy, tmp_pa
     assert "--learning-rate" in run("train", "--help").stdout
     refused = run("predict", "frozen", "--backbone", "resnet18", "--split", toy.folder)
     assert refused.returncode == 1 and "'.[models]'" in refused.stderr and "Traceback" not in refused.stderr
+
+
+def test_a_command_that_succeeds_leaves_no_noise_at_its_exit(toy, tiny_options, one_thread, tmp_path):
+    command = [sys.executable, "-m", "goso_models", "predict", "frozen", *tiny_options, "--split", toy.folder]
+    outcome = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=tmp_path, env=one_thread)
+    assert outcome.returncode == 0
+    assert [line for line in outcome.stderr.splitlines() if not line.endswith(" left")] == []
