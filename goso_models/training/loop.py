@@ -69,13 +69,14 @@ def fit(method: Method, batches: Batches, epochs: Sequence[Samples], folder: Pat
     if runtime.is_main:
         _cut_log(folder / LOG, first)
     checkpointed = time.monotonic()
-    with _repeatable(strictly=ours), runtime.progress("Training steps", len(steps)) as progress:
+    with runtime.progress("Training steps", len(steps)) as progress:
         for step in steps:
             torch.manual_seed(hash((settings.seed, step, accelerator.process_index)))
             total = torch.zeros((), device=runtime.device)
             for piece in pieces:
+                # Outside `_repeatable`, which changes the attention kernel: features must equal the cache's.
                 batch = next(stream)
-                with nullcontext() if piece is pieces[-1] else unshared():
+                with _repeatable(strictly=ours), nullcontext() if piece is pieces[-1] else unshared():
                     with runtime.autocast():
                         # Gradients are averaged over processes, so each piece weighs its share of the whole batch.
                         loss = shared(batch) * (len(piece) * accelerator.num_processes / batch_size)

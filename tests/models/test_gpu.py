@@ -41,3 +41,40 @@ def test_mixed_precision_training_resumes_to_the_same_bytes(method, head, train,
         train(method, toy, tmp_path / "resumed", **options)
     train(method, toy, tmp_path / "resumed", **options)
     assert (tmp_path / "whole/model.safetensors").read_bytes() == (tmp_path / "resumed/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("expand", [False, True])
+@pytest.mark.parametrize("trained", [False, True])
+def test_regions_scores_equal_the_cpus(trained, expand, regions_run, tiny_any_shape, toy, exact, scores_of, tmp_path):
+    scores = []
+    for runtime in (goso_models.Runtime("cpu", "float32"), exact, goso_models.Runtime("cuda", "bfloat16")):
+        model = regions_run if trained else goso_models.load_model("regions", **tiny_any_shape)
+        goso_models.predict(model, toy, tmp_path / "p.parquet", queries="small", expand=expand, runtime=runtime)
+        scores.append(scores_of(tmp_path / "p.parquet"))
+    # Means, since rounding can move a patch to another region.
+    assert np.abs(scores[1] - scores[0]).mean() < 1e-3
+    assert 0 < np.abs(scores[2] - scores[0]).mean() < 0.02
+
+
+def test_regions_trains_to_the_same_bytes_twice(tiny_any_shape, toy, tmp_path):
+    for name, cache_gb in (("cached", 1), ("uncached", 0)):
+        runtime = goso_models.Runtime("cuda", "bfloat16", cache_gb)
+        model = goso_models.train("regions", split=toy, out=tmp_path / name, runtime=runtime, **tiny_any_shape)
+        assert model.method.is_calibrated
+    assert len({path.read_bytes() for path in tmp_path.glob("*cached/model.safetensors")}) == 1
+
+
+@pytest.mark.parametrize(("builder", "searcher"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
+def test_an_index_serves_either_device(builder, searcher, regions_run, toy, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for number, image in enumerate(toy.gallery()[:12]):
+        image.save(photos / f"{number:02}.png")
+
+    def probabilities(built_on, searched_on):
+        folder = tmp_path / f"index-{built_on}"
+        goso_models.build_index(photos, folder, regions_run, runtime=goso_models.Runtime(built_on, "float32"))
+        index = goso_models.Index(folder, runtime=goso_models.Runtime(searched_on, "float32"))
+        return {match.file: match.probability for match in index.search(toy.queries()[0], top=12, expand=True)}
+
+    on_cpu = probabilities("cpu", "cpu")
+    assert len(on_cpu) == 12 and probabilities(builder, searcher) == pytest.approx(on_cpu, abs=0.01)

@@ -11,6 +11,7 @@ import torch
 import goso_bench
 import goso_models
 from goso_bench import GosoError
+from goso_models.features import Extractor
 from goso_models.settings import Settings
 from goso_models.training.sampling import epoch_samples
 from goso_models.weights import digest_of
@@ -80,6 +81,25 @@ def test_only_ft_changes_the_backbone(toy_run):
     for method, changed in (("sea", False), ("tfa", False), ("ft", True)):
         model = goso_models.load_model(toy_run(method))
         assert (digest_of(model.method.backbone) != model.config.backbone_sha256) == changed
+
+
+def test_only_what_is_trained_runs_under_deterministic_kernels(train, toy, monkeypatch, tmp_path):
+    """That mode picks another attention kernel on a GPU, so uncached features would differ from cached ones."""
+    modes = {"features": set(), "gradients": set()}
+
+    def watch(owner, name, seen):
+        work = getattr(owner, name)
+
+        def watched(*arguments):
+            seen.add(torch.are_deterministic_algorithms_enabled())
+            return work(*arguments)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    watch(Extractor, "__call__", modes["features"])
+    watch(torch.Tensor, "backward", modes["gradients"])
+    train("tfa", toy, tmp_path / "run", runtime=goso_models.Runtime(cache_gb=0))
+    assert modes == {"features": {False}, "gradients": {True}}
 
 
 def test_two_processes_train_and_predict_as_one_does(train, toy, tiny_options, exact, one_thread, scores_of, tmp_path):
