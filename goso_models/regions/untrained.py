@@ -67,10 +67,12 @@ def best_matches(vectors: Tensor, regions: Tensor) -> Tensor:
     images_at_once = max(1, tile // (regions.shape[1] * max(len(vectors), regions.shape[2])))
     return torch.cat(
         [
-            inner_products(part.flatten(0, 1).float(), vectors).view(len(part), -1, len(vectors)).amax(1)
+            # With the regions on the left, many vectors' product can take half as long again.
+            inner_products(vectors, part.flatten(0, 1).float()).view(len(vectors), len(part), -1).amax(2)
             for part in torch.split(regions, images_at_once)
-        ]
-    ).T
+        ],
+        dim=1,
+    )
 
 
 def mean_best_region(vectors: Tensor, regions: Tensor) -> Tensor:
